@@ -37,7 +37,7 @@ install: build ## Put the plugin where Pulumi finds it
 		echo "Installed $$dir/pulumi-resource-virt"
 
 # Listing with -mod=mod adds what the two other Go modules have come to need.
-generate: bin/virt-generate ## Write schema.json and the SDKs
+generate: bin/virt-generate ## Write schema.json, the reference and the SDKs
 	bin/virt-generate
 	go -C sdk list -mod=mod -deps ./... >/dev/null
 	go -C examples/go list -mod=mod -deps ./... github.com/pulumivirt/pulumi-virt/sdk/... >/dev/null

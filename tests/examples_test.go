@@ -228,13 +228,22 @@ func TestEveryExampleInTheSchemaRuns(t *testing.T) {
 		platform, name := filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), ".yaml")
 		t.Run(platform+"-"+name, func(t *testing.T) {
 			t.Parallel()
-			_, cluster := defaultCluster(t)
+			spec := proxmoxsim.DefaultSpec()
+			spec.VMs = append(spec.VMs, proxmoxsim.VMSpec{ID: 8000, Container: true, Config: map[string]string{"hostname": "dns"}})
+			simulated, cluster := pulumitest.Proxmox(t, proxmoxsim.Options{Spec: spec})
+			requireLeftAsFound(t, simulated.Inventory)
+			requireLeftAsFound(t, simulated.Configuration)
 			_, cloud := defaultCloud(t)
 			program, err := os.ReadFile(path)
 			require.NoError(t, err)
 			stack := pulumitest.NewStack(t, cluster, cloud)
 			stack.Program("%s", program)
-			stack.Run("up", "--yes").Says("virt:"+platform+":"+name, "created")
+			result := stack.Run("up", "--yes")
+			if strings.HasPrefix(name, "get") {
+				assert.NotEmpty(t, stack.Outputs())
+				return
+			}
+			result.Says("virt:"+platform+":"+name, "created")
 			stack.RequireSettled()
 			stack.Destroy()
 		})

@@ -13,7 +13,7 @@ web: virt.proxmox.Vm = virt.proxmox.Vm(
     cloud_init={"user": "admin"},
     # The address comes from the guest agent, which the template must hold.
     agent=True,
-    wait_for=virt.proxmox.VmWaitFor.IPV4,
+    wait_for="ipv4",
 )
 
 pulumi.export("address", web.ipv4_address)

@@ -10,10 +10,10 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	gogen "github.com/pulumi/pulumi/pkg/v3/codegen/go"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/nodejs"
-	"github.com/pulumi/pulumi/pkg/v3/codegen/python"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/schema"
 
 	"github.com/pulumivirt/pulumi-virt/provider"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource"
 )
 
 // tool is named in the header of each generated file.
@@ -23,27 +23,27 @@ func providerSchema(ctx context.Context) (schema.PackageSpec, error) {
 	return p.GetSchema(ctx, provider.Name, provider.Version, provider.New())
 }
 
-// generate returns schema.json and every file of the SDKs.
+// generate returns schema.json, the examples, the reference and every file of the SDKs.
 func generate(ctx context.Context, license []byte) (files, error) {
 	spec, err := providerSchema(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all := files{}
-	all["schema.json"], err = indented(spec)
+	examples, err := allExamples(spec)
 	if err != nil {
 		return nil, err
 	}
-	for dir, sdk := range map[string]func(*schema.Package) (files, error){goDir: goSDK, nodeDir: nodeSDK, pythonDir: pythonSDK} {
-		// A generator writes to the package that it is given, so each gets its own.
-		pkg, problems, err := schema.BindSpec(spec, schema.NewNullLoader(), schema.ValidationOptions{})
+	usage := usageTexts(examples)
+	resource.SetUsage(&spec, usage)
+	all := reference(spec, examples)
+	for name, content := range map[string]any{"schema.json": spec, "provider/internal/resource/usage.json": usage} {
+		all[name], err = indented(content)
 		if err != nil {
 			return nil, err
 		}
-		if len(problems) > 0 {
-			return nil, fmt.Errorf("the schema is not valid: %w", problems)
-		}
-		generated, err := sdk(pkg)
+	}
+	for dir, sdk := range map[string]func(schema.PackageSpec) (files, error){goDir: goSDK, nodeDir: nodeSDK, pythonDir: pythonSDK} {
+		generated, err := sdk(spec)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
@@ -55,15 +55,30 @@ func generate(ctx context.Context, license []byte) (files, error) {
 	return all, nil
 }
 
-func goSDK(pkg *schema.Package) (files, error) { return gogen.GeneratePackage(tool, pkg, nil) }
+// bind makes a package for one generator, since each writes to the one that it is given.
+func bind(spec schema.PackageSpec) (*schema.Package, error) {
+	pkg, problems, err := schema.BindSpec(spec, schema.NewNullLoader(), schema.ValidationOptions{})
+	if err == nil && len(problems) > 0 {
+		return nil, fmt.Errorf("the schema is not valid: %w", problems)
+	}
+	return pkg, err
+}
 
-func pythonSDK(pkg *schema.Package) (files, error) {
-	return python.GeneratePackage(tool, pkg, nil, nil)
+func goSDK(spec schema.PackageSpec) (files, error) {
+	pkg, err := bind(spec)
+	if err != nil {
+		return nil, err
+	}
+	return gogen.GeneratePackage(tool, pkg, nil)
 }
 
 // nodeSDK makes a package that npm can pack, or install from its path, as it stands.
 // The generator's own expects a release script to compile it and to publish the output directory.
-func nodeSDK(pkg *schema.Package) (files, error) {
+func nodeSDK(spec schema.PackageSpec) (files, error) {
+	pkg, err := bind(spec)
+	if err != nil {
+		return nil, err
+	}
 	sdk, err := nodejs.GeneratePackage(tool, pkg, nil, nil, false, nil)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-// Command virt-generate writes schema.json and the SDKs into the current directory, the repository's root.
+// Command virt-generate writes schema.json, the reference and the SDKs into the current directory, the repository's root.
 package main
 
 import (
@@ -19,9 +19,10 @@ import (
 type files map[string][]byte
 
 const (
-	goDir     = "sdk/go"
-	nodeDir   = "sdk/nodejs"
-	pythonDir = "sdk/python"
+	goDir        = "sdk/go"
+	nodeDir      = "sdk/nodejs"
+	pythonDir    = "sdk/python"
+	referenceDir = "docs/reference"
 )
 
 func main() {
@@ -71,7 +72,7 @@ func stale(root string, wanted files) (paths []string, err error) {
 			paths = append(paths, path)
 		}
 	}
-	for _, dir := range []string{goDir, nodeDir, pythonDir} {
+	for _, dir := range []string{goDir, nodeDir, pythonDir, referenceDir} {
 		err := fs.WalkDir(os.DirFS(root), dir, func(path string, entry fs.DirEntry, err error) error {
 			if _, keep := wanted[path]; err == nil && !entry.IsDir() && !keep {
 				paths = append(paths, path)

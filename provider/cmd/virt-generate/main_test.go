@@ -9,6 +9,8 @@ import (
 	"github.com/pulumi/pulumi/pkg/v3/codegen/schema"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulumivirt/pulumi-virt/provider/internal/resource"
 )
 
 func TestCheckFindsEveryKindOfStaleFileAndGenerateMendsIt(t *testing.T) {
@@ -25,10 +27,11 @@ func TestCheckFindsEveryKindOfStaleFileAndGenerateMendsIt(t *testing.T) {
 	write("sdk/nodejs/node_modules/left-by-npm.js")
 	require.NoError(t, run(root, true), "generating twice gives the same")
 
+	write("docs/reference/proxmox/Vm.md")
 	write("schema.json")
 	write("sdk/python/pulumi_virt/dropped.py")
 	require.NoError(t, os.Remove(filepath.Join(root, "sdk/nodejs/index.ts")))
-	assert.ErrorContains(t, run(root, true), "schema.json\n  sdk/nodejs/index.ts\n  sdk/python/pulumi_virt/dropped.py")
+	assert.ErrorContains(t, run(root, true), "docs/reference/proxmox/Vm.md\n  schema.json\n  sdk/nodejs/index.ts\n  sdk/python/pulumi_virt/dropped.py")
 
 	require.NoError(t, run(root, false))
 	assert.NoError(t, run(root, true))
@@ -54,11 +57,12 @@ func TestEverythingInTheSchemaIsDescribed(t *testing.T) {
 	check("the package", spec.Description, spec.Config.Variables)
 	check("the provider", spec.Provider.Description, spec.Provider.InputProperties, spec.Provider.Properties)
 	for token, r := range spec.Resources {
-		description, _, _ := strings.Cut(r.Description, exampleHeading)
+		description, _, _ := strings.Cut(r.Description, resource.UsageStart)
 		check(token, description, r.InputProperties, r.Properties)
 	}
 	for token, f := range spec.Functions {
-		check(token, f.Description, f.Inputs.Properties, f.ReturnType.ObjectTypeSpec.Properties)
+		description, _, _ := strings.Cut(f.Description, resource.UsageStart)
+		check(token, description, f.Inputs.Properties, f.ReturnType.ObjectTypeSpec.Properties)
 	}
 	for token, typ := range spec.Types {
 		check(token, typ.Description, typ.Properties)
@@ -66,14 +70,26 @@ func TestEverythingInTheSchemaIsDescribed(t *testing.T) {
 	assert.Empty(t, undescribed)
 }
 
-const exampleHeading = "## Example Usage"
-
-func TestEveryResourceHasAnExampleOfItself(t *testing.T) {
+func TestEveryResourceAndFunctionHasAnExampleOfItself(t *testing.T) {
 	spec, err := providerSchema(t.Context())
 	require.NoError(t, err)
-	for token, r := range spec.Resources {
-		_, example, _ := strings.Cut(r.Description, exampleHeading)
-		assert.Contains(t, example, "type: "+token+"\n", "add one below provider/internal/resource/examples")
+	examples, err := allExamples(spec)
+	require.NoError(t, err)
+	assert.Len(t, examples, len(spec.Resources)+len(spec.Functions))
+	for token, listings := range examples {
+		require.Len(t, listings, 4, token)
+		assert.Regexp(t, token+`\b`, listings[3].code)
+	}
+}
+
+func TestEachSDKShowsTheExampleInItsOwnLanguage(t *testing.T) {
+	sdks, err := generate(t.Context(), nil)
+	require.NoError(t, err)
+	for name, code := range map[string]string{
+		"go/virt/proxmox/pool.go": "proxmox.NewPool(ctx", "nodejs/proxmox/pool.ts": "new virt.proxmox.Pool(", "python/pulumi_virt/proxmox/pool.py": "= virt.proxmox.Pool(",
+	} {
+		assert.Contains(t, string(sdks["sdk/"+name]), code)
+		assert.NotContains(t, string(sdks["sdk/"+name]), "type: virt:proxmox:Pool")
 	}
 }
 

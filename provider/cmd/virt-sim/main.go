@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/pulumivirt/pulumi-virt/internal/version"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/httpclient"
 )
 
 // settings are the flags that every platform takes.
@@ -42,10 +43,14 @@ const usage = `virt-sim simulates a cluster, for rehearsing and testing pulumi-v
 
 Usage:
   virt-sim %s [flags]
+  virt-sim capture > cluster.yaml
   virt-sim --help | --version
 
 It prints the provider's environment as export lines, then "# ready", and serves
 until it is interrupted. Each start is a new cluster. It never contacts another host.
+
+capture reads the real Proxmox cluster that the PROXMOX_VE_* variables name, and prints
+a file of it for --cluster. It writes nothing, and a token with PVEAuditor is enough.
 
 Flags:
   --listen ADDRESS   where to listen (default 127.0.0.1:0, a free port)
@@ -54,6 +59,8 @@ Flags:
   --fault NAME       switch a fault on; may be repeated
   --cluster FILE     a YAML description of the cluster, in place of the default one
 `
+
+var helpFlags = []string{"--help", "-help", "-h", "help"}
 
 // usageError is a mistake on the command line.
 type usageError struct{ error }
@@ -76,11 +83,17 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	switch {
 	case len(args) == 0:
 		return usageError{fmt.Errorf("name a platform: %s", strings.Join(names, " or "))}
-	case slices.Contains([]string{"--help", "-help", "-h", "help"}, args[0]):
+	case slices.Contains(helpFlags, args[0]):
 		return help(out, names)
 	case len(args) == 1 && (args[0] == "--version" || args[0] == "version"):
 		_, err := fmt.Fprintln(out, "virt-sim", version.Version)
 		return err
+	case strings.EqualFold(args[0], "capture") && len(args) == 1:
+		return printCapture(ctx, httpclient.Host{}, out)
+	case strings.EqualFold(args[0], "capture") && slices.Contains(helpFlags, args[1]):
+		return help(out, names)
+	case strings.EqualFold(args[0], "capture"):
+		return usageError{errors.New("capture takes no arguments. Name the cluster with PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN")}
 	}
 	chosen, known := platforms[strings.ToLower(args[0])]
 	if !known {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/GehirnInc/crypt/sha256_crypt"
 	"github.com/GehirnInc/crypt/sha512_crypt"
 )
 
@@ -45,4 +46,9 @@ func HashPassword(password string) (string, error) {
 		return "", fmt.Errorf("hashing the password: %w", err)
 	}
 	return hash, nil
+}
+
+// IsStoredAs reports whether a password is known to be the one that Proxmox has: the same text, or its SHA-256 crypt hash.
+func IsStoredAs(password, stored string) bool {
+	return password == stored || sha256_crypt.New().Verify(stored, []byte(password)) == nil
 }

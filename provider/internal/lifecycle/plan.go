@@ -16,6 +16,8 @@ type Plan[E any] struct {
 	Steps []Step[E]
 	// Notes tell the user about what the steps leave alone.
 	Notes []string
+	// Warnings tell of effects that the steps have later.
+	Warnings []string
 	// Problems forbid the whole plan.
 	Problems input.Problems
 }
@@ -39,6 +41,11 @@ func (p *Plan[E]) Notef(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
+// Warnf appends a warning.
+func (p *Plan[E]) Warnf(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
 // Announce shows the plan to the user.
 func (p *Plan[E]) Announce(ctx context.Context) {
 	for _, step := range p.Steps {
@@ -49,6 +56,9 @@ func (p *Plan[E]) Announce(ctx context.Context) {
 		default:
 			Infof(ctx, "%s", step)
 		}
+	}
+	for _, warning := range p.Warnings {
+		Warnf(ctx, "%s", warning)
 	}
 	for _, note := range p.Notes {
 		Infof(ctx, "%s", note)

@@ -3,7 +3,8 @@ package resource
 import "github.com/pulumi/pulumi-go-provider/middleware/schema"
 
 const (
-	project    = "pulumivirt/pulumi-virt"
+	owner      = "pulumivirt"
+	project    = owner + "/pulumi-virt"
 	repository = "github.com/" + project
 	summary    = "Virtual machines, containers, disks, backups and the cluster around them, on Proxmox VE and OpenNebula."
 )
@@ -14,6 +15,9 @@ func metadata() schema.Metadata {
 		Description: summary,
 		Keywords:    []string{"pulumi", "proxmox", "opennebula", "category/infrastructure", "kind/native"},
 		Repository:  "https://" + repository,
+		Homepage:    "https://" + repository,
+		Publisher:   owner,
+		LogoURL:     "https://raw.githubusercontent.com/" + project + "/main/docs/logo.svg",
 		License:     "Apache-2.0",
 		// Without this, Pulumi would look for a missing plugin among its own, where "virt" is not ours.
 		PluginDownloadURL: "github://api.github.com/" + project,

@@ -71,7 +71,8 @@ func mustBe(format, value string) {
 
 func refuseNegative(section any) {
 	for field, value := range reflect.ValueOf(section).Fields() {
-		dieIf(value.CanInt() && value.Int() < 0, "%s must not be negative", field.Tag.Get("yaml"))
+		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		dieIf(value.CanInt() && value.Int() < 0, "%s must not be negative", key)
 	}
 }
 
@@ -134,6 +135,9 @@ func (p *proc) addVM(spec VMSpec) {
 	}
 	if spec.Template {
 		p.invoke("POST", guests+"/"+id+"/template", nil)
+	}
+	if spec.Pool != "" {
+		p.invoke("PUT", "/pools", config.Settings{"poolid": spec.Pool, "vms": id})
 	}
 	p.addJobs(spec.ID, spec.ReplicateTo)
 	if spec.Running {

@@ -15,38 +15,38 @@ import (
 // Spec describes a cluster. Nodes, Storages and Bridges keep their default when nil. The default
 // template exists while Nodes, Storages and VMs are all nil.
 type Spec struct {
-	Name     string        `yaml:"name"`
-	Nodes    []NodeSpec    `yaml:"nodes"`
-	Storages []StorageSpec `yaml:"storages"`
+	Name     string        `yaml:"name,omitempty"`
+	Nodes    []NodeSpec    `yaml:"nodes,omitempty"`
+	Storages []StorageSpec `yaml:"storages,omitempty"`
 	// Bridges exist on every node that lists none of its own.
-	Bridges   []string            `yaml:"bridges"`
-	Pools     []string            `yaml:"pools"`
-	Mappings  []MappingSpec       `yaml:"mappings"`
-	Volumes   []VolumeSpec        `yaml:"volumes"`
-	VMs       []VMSpec            `yaml:"vms"`
-	Users     []User              `yaml:"users"`
-	Tokens    []Token             `yaml:"tokens"`
-	Downloads map[string]Download `yaml:"downloads"`
+	Bridges   []string            `yaml:"bridges,omitempty"`
+	Pools     []string            `yaml:"pools,omitempty"`
+	Mappings  []MappingSpec       `yaml:"mappings,omitempty"`
+	Volumes   []VolumeSpec        `yaml:"volumes,omitempty"`
+	VMs       []VMSpec            `yaml:"vms,omitempty"`
+	Users     []User              `yaml:"users,omitempty"`
+	Tokens    []Token             `yaml:"tokens,omitempty"`
+	Downloads map[string]Download `yaml:"downloads,omitempty"`
 	// ClientAddress is where requests seem to come from, for the cluster's firewall. The default is in the nodes' network, 192.0.2.0/24.
-	ClientAddress string `yaml:"clientAddress"`
+	ClientAddress string `yaml:"clientAddress,omitempty"`
 	// TagStyle is the datacenter option, such as "case-sensitive=1,ordering=config".
-	TagStyle string `yaml:"tagStyle"`
+	TagStyle string `yaml:"tagStyle,omitempty"`
 	// TagAccess has the datacenter options user-tag-access and registered-tags.
-	TagAccess TagAccess `yaml:"tagAccess"`
+	TagAccess TagAccess `yaml:"tagAccess,omitempty"`
 	// Guest is the behaviour of a VM that inherits none from a template or an image.
-	Guest   Guest   `yaml:"guest"`
-	Timings Timings `yaml:"timings"`
+	Guest   Guest   `yaml:"guest,omitempty"`
+	Timings Timings `yaml:"timings,omitempty"`
 }
 
 // NodeSpec describes a node, by default with 64 CPUs and 1 TiB of memory.
 type NodeSpec struct {
-	Name    string   `yaml:"name"`
-	CPUs    int      `yaml:"cpus"`
-	Memory  Size     `yaml:"memory"`
-	Bridges []string `yaml:"bridges"`
+	Name    string   `yaml:"name,omitempty"`
+	CPUs    int      `yaml:"cpus,omitempty"`
+	Memory  Size     `yaml:"memory,omitempty"`
+	Bridges []string `yaml:"bridges,omitempty"`
 	// PCI and USB list its devices. By default it has a GPU at 0000:01:00.0, with its sound at .1, and a USB device at port 1-2.
-	PCI []DeviceSpec `yaml:"pci"`
-	USB []DeviceSpec `yaml:"usb"`
+	PCI []DeviceSpec `yaml:"pci,omitempty"`
+	USB []DeviceSpec `yaml:"usb,omitempty"`
 }
 
 // DeviceSpec describes a device of a node.
@@ -62,74 +62,76 @@ type DeviceSpec struct {
 
 // StorageSpec describes a storage.
 type StorageSpec struct {
-	Name string `yaml:"name"`
+	Name string `yaml:"name,omitempty"`
 	// Type is dir, nfs, cifs, btrfs, lvm, lvmthin, zfspool, rbd, cephfs, iscsi, drbd or pbs. The LUNs of an iscsi
 	// storage are volumes like "san:0.0.1.scsi-36001405f". The type drbd is LINSTOR's plugin.
-	Type string `yaml:"type"`
+	Type string `yaml:"type,omitempty"`
 	// Content lists the content types, by default only images, or on pbs only backup.
-	Content []string `yaml:"content"`
+	Content []string `yaml:"content,omitempty"`
 	// Shared is implied by nfs, cifs, rbd, iscsi, drbd and pbs.
-	Shared bool `yaml:"shared"`
+	Shared bool `yaml:"shared,omitempty"`
 	// Nodes restricts the storage to some nodes.
-	Nodes []string `yaml:"nodes"`
+	Nodes []string `yaml:"nodes,omitempty"`
 	// Capacity is 64 TiB by default. A disk counts in full on lvm, and on zfspool without Sparse.
 	// Elsewhere only what is written counts: see [Cluster.SetUsed].
-	Capacity Size `yaml:"capacity"`
+	Capacity Size `yaml:"capacity,omitempty"`
 	// Path is the directory of a file storage.
-	Path string `yaml:"path"`
+	Path string `yaml:"path,omitempty"`
 	// Sparse makes a zfspool thin.
-	Sparse bool `yaml:"sparse"`
+	Sparse bool `yaml:"sparse,omitempty"`
 	// SnapshotAsVolumeChain is the option of lvm, dir, nfs and cifs, from 9.0. It makes qcow2 the default on lvm.
-	SnapshotAsVolumeChain bool `yaml:"snapshotAsVolumeChain"`
+	SnapshotAsVolumeChain bool `yaml:"snapshotAsVolumeChain,omitempty"`
 	// PruneBackups is the retention, such as "keep-last=3,keep-weekly=2". By default all backups are kept.
-	PruneBackups string `yaml:"pruneBackups"`
+	PruneBackups string `yaml:"pruneBackups,omitempty"`
 	// MaxProtectedBackups limits those of one guest, or with -1 does not. By default callers without Datastore.Allocate get 5.
-	MaxProtectedBackups *int `yaml:"maxProtectedBackups"`
+	MaxProtectedBackups *int `yaml:"maxProtectedBackups,omitempty"`
 }
 
 // MappingSpec describes a cluster-wide resource mapping.
 type MappingSpec struct {
 	// Type is pci, usb or dir.
-	Type string `yaml:"type"`
-	Name string `yaml:"name"`
+	Type string `yaml:"type,omitempty"`
+	Name string `yaml:"name,omitempty"`
 	// Nodes are those that have the resource, by default all.
-	Nodes []string `yaml:"nodes"`
+	Nodes []string `yaml:"nodes,omitempty"`
 	// LiveMigration marks a pci mapping as capable of live migration.
-	LiveMigration bool `yaml:"liveMigration"`
+	LiveMigration bool `yaml:"liveMigration,omitempty"`
 }
 
 // VolumeSpec describes a disk that no VM lists, an ISO, an image to import, a snippet or an empty backup.
 type VolumeSpec struct {
 	// ID is the volume id, such as "cephpool:vm-103-cloudinit" or "local:iso/debian.iso".
-	ID string `yaml:"id"`
+	ID string `yaml:"id,omitempty"`
 	// Node matters on local storage. It defaults to the first node that has the storage.
-	Node string `yaml:"node"`
+	Node string `yaml:"node,omitempty"`
 	// Size is that of a disk, or of the disk inside an image. It defaults to 4 MiB.
-	Size Size `yaml:"size"`
+	Size Size `yaml:"size,omitempty"`
 	// Used is how much of a disk has been written.
-	Used Size `yaml:"used"`
+	Used Size `yaml:"used,omitempty"`
 	// Data is the content of a file, and sets its length.
 	Data []byte `yaml:"-"`
 	// Guest is the behaviour of the guests that are made from the volume.
-	Guest *Guest `yaml:"guest"`
+	Guest *Guest `yaml:"guest,omitempty"`
 }
 
 // VMSpec describes a guest that exists without anybody creating it through the API.
 type VMSpec struct {
-	ID int `yaml:"id"`
+	ID int `yaml:"id,omitempty"`
 	// Node defaults to the first.
-	Node string `yaml:"node"`
+	Node string `yaml:"node,omitempty"`
 	// Config holds parameters of the create call, such as "scsi0": "local-lvm:8".
-	Config   map[string]string `yaml:"config"`
-	Template bool              `yaml:"template"`
+	Config   map[string]string `yaml:"config,omitempty"`
+	Template bool              `yaml:"template,omitempty"`
+	// Pool is one of the spec's pools.
+	Pool string `yaml:"pool,omitempty"`
 	// Running guests have finished booting.
-	Running bool `yaml:"running"`
+	Running bool `yaml:"running,omitempty"`
 	// Container makes it an LXC container. Without an ostemplate, Config is stored as it is, and no volume is made.
 	// The key "lxc" holds hand-written lxc.* lines.
-	Container bool   `yaml:"container"`
-	Guest     *Guest `yaml:"guest"`
+	Container bool   `yaml:"container,omitempty"`
+	Guest     *Guest `yaml:"guest,omitempty"`
 	// ReplicateTo names nodes that get a replication job, and a replica of each disk on ZFS.
-	ReplicateTo []string `yaml:"replicateTo"`
+	ReplicateTo []string `yaml:"replicateTo,omitempty"`
 }
 
 // Timings say how long things take. A zero field keeps its value of [DefaultTimings].
@@ -285,6 +287,9 @@ func (s Size) rounded() string {
 	}
 	return fmt.Sprintf("%.1f %s", value, unit)
 }
+
+// MarshalYAML writes a size as a cluster file has it.
+func (s Size) MarshalYAML() (any, error) { return s.String(), nil }
 
 // UnmarshalText reads a size with a binary unit, such as 40G.
 func (s *Size) UnmarshalText(text []byte) error {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/GehirnInc/crypt/sha256_crypt"
+
 	"github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim/internal/config"
 )
 
@@ -186,8 +188,9 @@ func (u *update) set(p *proc, v *vm, key, value string) {
 		value = config.UniqueTags(p.cluster.tagStyle, value)
 	case key == "cipassword":
 		if !passwordHash.MatchString(value) && !strings.HasPrefix(v.conf["ostype"], "w") {
-			salt := rand.Text()[:8]
-			value = "$5$" + salt + "$" + config.DigestOf(salt, value)
+			hash, err := sha256_crypt.New().Generate([]byte(value), []byte("$5$"+rand.Text()[:8]))
+			dieIf(err != nil, "Failed to hash password!")
+			value = hash
 		}
 		putOption(v.conf, key, value)
 		return

@@ -8,6 +8,24 @@ import * as utilities from "../utilities";
  * A persistent image whose data outlives the VMs that use it, one at a time. Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const data = new virt.opennebula.Disk("data", {
+ *     datastore: "fast",
+ *     size: "20G",
+ * });
+ * const db = new virt.opennebula.Vm("db", {
+ *     template: "debian-12",
+ *     disks: {
+ *         vdb: {
+ *             diskId: data.id,
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class Disk extends pulumi.CustomResource {
     /**

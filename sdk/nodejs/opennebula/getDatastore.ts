@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up a datastore by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getDatastore({
+ *     name: "default",
+ * });
+ * export const free = found.then(found => found.free);
+ * ```
  */
 export function getDatastore(args: GetDatastoreArgs, opts?: pulumi.InvokeOptions): Promise<GetDatastoreResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
@@ -45,6 +57,18 @@ export interface GetDatastoreResult {
 }
 /**
  * Looks up a datastore by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getDatastore({
+ *     name: "default",
+ * });
+ * export const free = found.then(found => found.free);
+ * ```
  */
 export function getDatastoreOutput(args: GetDatastoreOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetDatastoreResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

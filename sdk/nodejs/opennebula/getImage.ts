@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up an image by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getImage({
+ *     name: "debian-12",
+ * });
+ * export const imageId = found.then(found => found.imageId);
+ * ```
  */
 export function getImage(args: GetImageArgs, opts?: pulumi.InvokeOptions): Promise<GetImageResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
@@ -57,6 +69,18 @@ export interface GetImageResult {
 }
 /**
  * Looks up an image by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getImage({
+ *     name: "debian-12",
+ * });
+ * export const imageId = found.then(found => found.imageId);
+ * ```
  */
 export function getImageOutput(args: GetImageOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetImageResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up a virtual network by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getNetwork({
+ *     name: "private",
+ * });
+ * export const networkId = found.then(found => found.networkId);
+ * ```
  */
 export function getNetwork(args: GetNetworkArgs, opts?: pulumi.InvokeOptions): Promise<GetNetworkResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
@@ -49,6 +61,18 @@ export interface GetNetworkResult {
 }
 /**
  * Looks up a virtual network by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getNetwork({
+ *     name: "private",
+ * });
+ * export const networkId = found.then(found => found.networkId);
+ * ```
  */
 export function getNetworkOutput(args: GetNetworkOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetNetworkResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

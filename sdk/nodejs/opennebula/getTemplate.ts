@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up a VM template by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getTemplate({
+ *     name: "debian-12",
+ * });
+ * export const templateId = found.then(found => found.templateId);
+ * ```
  */
 export function getTemplate(args: GetTemplateArgs, opts?: pulumi.InvokeOptions): Promise<GetTemplateResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
@@ -49,6 +61,18 @@ export interface GetTemplateResult {
 }
 /**
  * Looks up a VM template by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getTemplate({
+ *     name: "debian-12",
+ * });
+ * export const templateId = found.then(found => found.templateId);
+ * ```
  */
 export function getTemplateOutput(args: GetTemplateOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetTemplateResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

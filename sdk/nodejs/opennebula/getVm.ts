@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up a VM by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getVm({
+ *     name: "dns",
+ * });
+ * export const status = found.then(found => found.status);
+ * ```
  */
 export function getVm(args: GetVmArgs, opts?: pulumi.InvokeOptions): Promise<GetVmResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
@@ -81,6 +93,18 @@ export interface GetVmResult {
 }
 /**
  * Looks up a VM by name or id.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.opennebula.getVm({
+ *     name: "dns",
+ * });
+ * export const status = found.then(found => found.status);
+ * ```
  */
 export function getVmOutput(args: GetVmOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetVmResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

@@ -11,6 +11,27 @@ import * as utilities from "../utilities";
  * An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const debian = new virt.opennebula.Image("debian", {
+ *     name: "debian-bookworm",
+ *     datastore: "default",
+ *     url: "https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2",
+ * });
+ * const web = new virt.opennebula.Vm("web", {
+ *     cpu: 1,
+ *     memory: "2G",
+ *     disks: {
+ *         vda: {
+ *             image: debian.name,
+ *             size: "20G",
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class Image extends pulumi.CustomResource {
     /**

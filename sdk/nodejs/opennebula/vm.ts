@@ -11,6 +11,29 @@ import * as utilities from "../utilities";
  * A virtual machine on OpenNebula, from scratch or from a template. Only what is declared is managed, and no change replaces it. Import it by id or by name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const web = new virt.opennebula.Vm("web", {
+ *     cpu: 1,
+ *     vcpu: 2,
+ *     memory: "2G",
+ *     disks: {
+ *         vda: {
+ *             image: "debian-12",
+ *             size: "20G",
+ *         },
+ *     },
+ *     nics: {
+ *         eth0: {
+ *             network: "private",
+ *         },
+ *     },
+ * });
+ * export const address = web.ipv4Address;
+ * ```
  */
 export class Vm extends pulumi.CustomResource {
     /**

@@ -12,6 +12,18 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it as `/vms|ci@pve|PVEAuditor`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const ops = new virt.proxmox.Group("ops", {});
+ * const grant = new virt.proxmox.Acl("grant", {
+ *     path: "/vms",
+ *     group: ops.name,
+ *     role: "PVEVMUser",
+ * });
+ * ```
  */
 export class Acl extends pulumi.CustomResource {
     /**

@@ -10,6 +10,18 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it as `ci@pve!deploy`; an imported one has no `token`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const monitoring = new virt.proxmox.User("monitoring", {name: "monitoring@pve"});
+ * const exporter = new virt.proxmox.ApiToken("exporter", {
+ *     user: monitoring.name,
+ *     privilegeSeparation: false,
+ * });
+ * export const token = exporter.token;
+ * ```
  */
 export class ApiToken extends pulumi.CustomResource {
     /**

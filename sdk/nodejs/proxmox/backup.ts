@@ -15,6 +15,20 @@ import * as utilities from "../utilities";
  * Import it by its volume: `nas1:backup/vzdump-qemu-120-2026_01_31-02_00_00.vma.zst`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const web = new virt.proxmox.Vm("web", {clone: {
+ *     name: "debian-12",
+ * }});
+ * const as_installed = new virt.proxmox.Backup("as-installed", {
+ *     vmId: web.vmId,
+ *     storage: "nas1",
+ *     notes: "As installed",
+ * });
+ * ```
  */
 export class Backup extends pulumi.CustomResource {
     /**

@@ -15,6 +15,28 @@ import * as utilities from "../utilities";
  * Import it by its id.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const web = new virt.proxmox.Vm("web", {clone: {
+ *     name: "debian-12",
+ * }});
+ * const nightly = new virt.proxmox.BackupJob("nightly", {
+ *     schedule: "02:00",
+ *     storage: "nas1",
+ *     vmIds: [web.vmId],
+ *     keep: {
+ *         daily: 7,
+ *         weekly: 4,
+ *     },
+ *     notification: {
+ *         mailTo: ["ops@example.com"],
+ *         mailOn: virt.proxmox.BackupJobNotificationMailOn.Failure,
+ *     },
+ * });
+ * ```
  */
 export class BackupJob extends pulumi.CustomResource {
     /**

@@ -10,6 +10,28 @@ import * as utilities from "../utilities";
  * Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const seed = new virt.proxmox.CloudInit("seed", {
+ *     node: "pve1",
+ *     storage: "nas1",
+ *     hostname: "web",
+ *     userData: `#cloud-config
+ * packages: [nginx]
+ * `,
+ * });
+ * const web = new virt.proxmox.Vm("web", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     cloudInit: {
+ *         seed: seed.volume,
+ *     },
+ * });
+ * ```
  */
 export class CloudInit extends pulumi.CustomResource {
     /**

@@ -15,6 +15,21 @@ import * as utilities from "../utilities";
  * Import it as `cluster`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const datacenter = new virt.proxmox.ClusterFirewall("datacenter", {
+ *     enabled: true,
+ *     rules: [{
+ *         action: virt.proxmox.VmFirewallAction.Accept,
+ *         protocol: "tcp",
+ *         destinationPort: "22,8006",
+ *         source: "10.0.0.0/8",
+ *     }],
+ * });
+ * ```
  */
 export class ClusterFirewall extends pulumi.CustomResource {
     /**

@@ -15,6 +15,40 @@ import * as utilities from "../utilities";
  * Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const debian = new virt.proxmox.Image("debian", {
+ *     storage: "nas1",
+ *     template: "debian-13-standard",
+ * });
+ * const web = new virt.proxmox.Container("web", {
+ *     image: debian.volume,
+ *     cores: 2,
+ *     memory: "1G",
+ *     disks: {
+ *         rootfs: {
+ *             storage: "local-lvm",
+ *             size: "8G",
+ *         },
+ *         mp0: {
+ *             storage: "cephpool",
+ *             size: "20G",
+ *             path: "/srv",
+ *         },
+ *     },
+ *     nics: {
+ *         net0: {
+ *             bridge: "vmbr0",
+ *             ipv4: "dhcp",
+ *         },
+ *     },
+ *     waitFor: virt.proxmox.VmWaitFor.Ipv4,
+ * });
+ * export const address = web.ipv4Address;
+ * ```
  */
 export class Container extends pulumi.CustomResource {
     /**

@@ -13,6 +13,17 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const media = new virt.proxmox.DirectoryMapping("media", {devices: {
+ *     pve1: {
+ *         path: "/srv/media",
+ *     },
+ * }});
+ * ```
  */
 export class DirectoryMapping extends pulumi.CustomResource {
     /**

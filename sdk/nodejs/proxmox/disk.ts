@@ -15,6 +15,27 @@ import * as utilities from "../utilities";
  * Import it by its id, its volume or its holder's VMID.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const data = new virt.proxmox.Disk("data", {
+ *     storage: "cephpool",
+ *     size: "100G",
+ * });
+ * const db = new virt.proxmox.Vm("db", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     disks: {
+ *         scsi1: {
+ *             diskId: data.id,
+ *             serial: "data",
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class Disk extends pulumi.CustomResource {
     /**

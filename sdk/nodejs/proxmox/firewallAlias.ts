@@ -10,6 +10,13 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const office = new virt.proxmox.FirewallAlias("office", {address: "10.0.0.0/24"});
+ * ```
  */
 export class FirewallAlias extends pulumi.CustomResource {
     /**

@@ -9,6 +9,18 @@ import * as utilities from "../utilities";
 
 /**
  * Lists the backups that the provider's user may see, the newest first. Their guests need not exist.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getBackups({
+ *     storage: "nas1",
+ * });
+ * export const backups = found.then(found => found.backups);
+ * ```
  */
 export function getBackups(args?: GetBackupsArgs, opts?: pulumi.InvokeOptions): Promise<GetBackupsResult> {
     args = args || {};
@@ -38,6 +50,18 @@ export interface GetBackupsResult {
 }
 /**
  * Lists the backups that the provider's user may see, the newest first. Their guests need not exist.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getBackups({
+ *     storage: "nas1",
+ * });
+ * export const backups = found.then(found => found.backups);
+ * ```
  */
 export function getBackupsOutput(args?: GetBackupsOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetBackupsResult> {
     args = args || {};

@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up one container or its template by VMID or name. It fails if there is none, or several.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getContainer({
+ *     name: "dns",
+ * });
+ * export const node = found.then(found => found.currentNode);
+ * ```
  */
 export function getContainer(args?: GetContainerArgs, opts?: pulumi.InvokeOptions): Promise<GetContainerResult> {
     args = args || {};
@@ -103,6 +115,18 @@ export interface GetContainerResult {
 }
 /**
  * Looks up one container or its template by VMID or name. It fails if there is none, or several.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getContainer({
+ *     name: "dns",
+ * });
+ * export const node = found.then(found => found.currentNode);
+ * ```
  */
 export function getContainerOutput(args?: GetContainerOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetContainerResult> {
     args = args || {};

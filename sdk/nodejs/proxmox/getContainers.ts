@@ -9,6 +9,18 @@ import * as utilities from "../utilities";
 
 /**
  * Lists the containers and their templates that match every given argument.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getContainers({
+ *     tags: ["web"],
+ * });
+ * export const containers = found.then(found => found.containers);
+ * ```
  */
 export function getContainers(args?: GetContainersArgs, opts?: pulumi.InvokeOptions): Promise<GetContainersResult> {
     args = args || {};
@@ -58,6 +70,18 @@ export interface GetContainersResult {
 }
 /**
  * Lists the containers and their templates that match every given argument.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getContainers({
+ *     tags: ["web"],
+ * });
+ * export const containers = found.then(found => found.containers);
+ * ```
  */
 export function getContainersOutput(args?: GetContainersOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetContainersResult> {
     args = args || {};

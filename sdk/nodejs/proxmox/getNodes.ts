@@ -9,6 +9,16 @@ import * as utilities from "../utilities";
 
 /**
  * Lists the cluster's nodes.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getNodes({});
+ * export const nodes = found.then(found => found.nodes);
+ * ```
  */
 export function getNodes(args?: GetNodesArgs, opts?: pulumi.InvokeOptions): Promise<GetNodesResult> {
     args = args || {};
@@ -32,6 +42,16 @@ export interface GetNodesResult {
 }
 /**
  * Lists the cluster's nodes.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getNodes({});
+ * export const nodes = found.then(found => found.nodes);
+ * ```
  */
 export function getNodesOutput(opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetNodesResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

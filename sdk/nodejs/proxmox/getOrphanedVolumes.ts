@@ -11,6 +11,16 @@ import * as utilities from "../utilities";
  * Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.
  *
  * Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software keeps without a guest, such as a Kubernetes storage driver's.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getOrphanedVolumes({});
+ * export const orphans = found.then(found => found.volumes);
+ * ```
  */
 export function getOrphanedVolumes(args?: GetOrphanedVolumesArgs, opts?: pulumi.InvokeOptions): Promise<GetOrphanedVolumesResult> {
     args = args || {};
@@ -42,6 +52,16 @@ export interface GetOrphanedVolumesResult {
  * Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.
  *
  * Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software keeps without a guest, such as a Kubernetes storage driver's.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getOrphanedVolumes({});
+ * export const orphans = found.then(found => found.volumes);
+ * ```
  */
 export function getOrphanedVolumesOutput(args?: GetOrphanedVolumesOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetOrphanedVolumesResult> {
     args = args || {};

@@ -9,6 +9,18 @@ import * as utilities from "../utilities";
 
 /**
  * Lists the storages that the provider's user may audit, once for each node that has them.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getStorages({
+ *     node: "pve1",
+ * });
+ * export const storages = found.then(found => found.storages);
+ * ```
  */
 export function getStorages(args?: GetStoragesArgs, opts?: pulumi.InvokeOptions): Promise<GetStoragesResult> {
     args = args || {};
@@ -38,6 +50,18 @@ export interface GetStoragesResult {
 }
 /**
  * Lists the storages that the provider's user may audit, once for each node that has them.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getStorages({
+ *     node: "pve1",
+ * });
+ * export const storages = found.then(found => found.storages);
+ * ```
  */
 export function getStoragesOutput(args?: GetStoragesOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetStoragesResult> {
     args = args || {};

@@ -6,6 +6,16 @@ import * as utilities from "../utilities";
 
 /**
  * Returns the release of Proxmox VE on the node that the provider talks to.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVersion({});
+ * export const version = found.then(found => found.version);
+ * ```
  */
 export function getVersion(args?: GetVersionArgs, opts?: pulumi.InvokeOptions): Promise<GetVersionResult> {
     args = args || {};
@@ -33,6 +43,16 @@ export interface GetVersionResult {
 }
 /**
  * Returns the release of Proxmox VE on the node that the provider talks to.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVersion({});
+ * export const version = found.then(found => found.version);
+ * ```
  */
 export function getVersionOutput(opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetVersionResult> {
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});

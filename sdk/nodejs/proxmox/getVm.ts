@@ -6,6 +6,18 @@ import * as utilities from "../utilities";
 
 /**
  * Looks up one VM or template by VMID or name. It fails if there is none, or several.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVm({
+ *     name: "debian-12",
+ * });
+ * export const vmId = found.then(found => found.vmId);
+ * ```
  */
 export function getVm(args?: GetVmArgs, opts?: pulumi.InvokeOptions): Promise<GetVmResult> {
     args = args || {};
@@ -103,6 +115,18 @@ export interface GetVmResult {
 }
 /**
  * Looks up one VM or template by VMID or name. It fails if there is none, or several.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVm({
+ *     name: "debian-12",
+ * });
+ * export const vmId = found.then(found => found.vmId);
+ * ```
  */
 export function getVmOutput(args?: GetVmOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetVmResult> {
     args = args || {};

@@ -9,6 +9,18 @@ import * as utilities from "../utilities";
 
 /**
  * Lists the VMs and templates that match every given argument.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVms({
+ *     isTemplate: true,
+ * });
+ * export const templates = found.then(found => found.vms);
+ * ```
  */
 export function getVms(args?: GetVmsArgs, opts?: pulumi.InvokeOptions): Promise<GetVmsResult> {
     args = args || {};
@@ -58,6 +70,18 @@ export interface GetVmsResult {
 }
 /**
  * Lists the VMs and templates that match every given argument.
+ *
+ * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const found = virt.proxmox.getVms({
+ *     isTemplate: true,
+ * });
+ * export const templates = found.then(found => found.vms);
+ * ```
  */
 export function getVmsOutput(args?: GetVmsOutputArgs, opts?: pulumi.InvokeOutputOptions): pulumi.Output<GetVmsResult> {
     args = args || {};

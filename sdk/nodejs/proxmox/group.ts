@@ -10,6 +10,13 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const ops = new virt.proxmox.Group("ops", {comment: "Those on call"});
+ * ```
  */
 export class Group extends pulumi.CustomResource {
     /**

@@ -13,6 +13,31 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const primary = new virt.proxmox.Vm("primary", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     ha: {},
+ * });
+ * const standby = new virt.proxmox.Vm("standby", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     ha: {},
+ * });
+ * const apart = new virt.proxmox.HaRule("apart", {
+ *     vmIds: [
+ *         primary.vmId,
+ *         standby.vmId,
+ *     ],
+ *     affinity: virt.proxmox.HaRuleAffinity.Apart,
+ * });
+ * ```
  */
 export class HaRule extends pulumi.CustomResource {
     /**

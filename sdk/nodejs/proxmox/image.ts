@@ -10,6 +10,32 @@ import * as utilities from "../utilities";
  * Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const debian = new virt.proxmox.Image("debian", {
+ *     storage: "nas1",
+ *     url: "https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2",
+ * });
+ * const web = new virt.proxmox.Vm("web", {
+ *     memory: "2G",
+ *     disks: {
+ *         scsi0: {
+ *             storage: "local-lvm",
+ *             size: "20G",
+ *             image: debian.volume,
+ *         },
+ *     },
+ *     nics: {
+ *         net0: {
+ *             bridge: "vmbr0",
+ *             ipv4: "dhcp",
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class Image extends pulumi.CustomResource {
     /**

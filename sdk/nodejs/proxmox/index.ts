@@ -70,6 +70,11 @@ export const getContainers: typeof import("./getContainers").getContainers = nul
 export const getContainersOutput: typeof import("./getContainers").getContainersOutput = null as any;
 utilities.lazyLoad(exports, ["getContainers","getContainersOutput"], () => require("./getContainers"));
 
+export { GetGuestImportsArgs, GetGuestImportsResult, GetGuestImportsOutputArgs } from "./getGuestImports";
+export const getGuestImports: typeof import("./getGuestImports").getGuestImports = null as any;
+export const getGuestImportsOutput: typeof import("./getGuestImports").getGuestImportsOutput = null as any;
+utilities.lazyLoad(exports, ["getGuestImports","getGuestImportsOutput"], () => require("./getGuestImports"));
+
 export { GetNodesArgs, GetNodesResult } from "./getNodes";
 export const getNodes: typeof import("./getNodes").getNodes = null as any;
 export const getNodesOutput: typeof import("./getNodes").getNodesOutput = null as any;

@@ -13,6 +13,22 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const management = new virt.proxmox.IpSet("management", {entries: [
+ *     {
+ *         address: "10.0.0.0/24",
+ *         comment: "The office",
+ *     },
+ *     {
+ *         address: "10.0.0.9",
+ *         excluded: true,
+ *     },
+ * ]});
+ * ```
  */
 export class IpSet extends pulumi.CustomResource {
     /**

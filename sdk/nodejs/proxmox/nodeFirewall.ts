@@ -15,6 +15,21 @@ import * as utilities from "../utilities";
  * Import it by the node's name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const pve1 = new virt.proxmox.NodeFirewall("pve1", {
+ *     node: "pve1",
+ *     rules: [{
+ *         action: virt.proxmox.VmFirewallAction.Accept,
+ *         protocol: "tcp",
+ *         destinationPort: "9100",
+ *         source: "10.0.0.5",
+ *     }],
+ * });
+ * ```
  */
 export class NodeFirewall extends pulumi.CustomResource {
     /**

@@ -13,6 +13,27 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const gpu = new virt.proxmox.PciMapping("gpu", {devices: {
+ *     pve1: {
+ *         id: "10de:2204",
+ *     },
+ * }});
+ * const render = new virt.proxmox.Vm("render", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     pciDevices: {
+ *         hostpci0: {
+ *             mapping: gpu.name,
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class PciMapping extends pulumi.CustomResource {
     /**

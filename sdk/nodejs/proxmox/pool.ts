@@ -12,6 +12,19 @@ import * as utilities from "../utilities";
  * Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const staging = new virt.proxmox.Pool("staging", {comment: "Rebuilt every night"});
+ * const web = new virt.proxmox.Vm("web", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     pool: staging.name,
+ * });
+ * ```
  */
 export class Pool extends pulumi.CustomResource {
     /**

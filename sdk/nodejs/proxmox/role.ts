@@ -10,6 +10,17 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const operator = new virt.proxmox.Role("operator", {privileges: [
+ *     "VM.Audit",
+ *     "VM.Console",
+ *     "VM.PowerMgmt",
+ * ]});
+ * ```
  */
 export class Role extends pulumi.CustomResource {
     /**

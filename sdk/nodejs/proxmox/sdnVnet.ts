@@ -13,6 +13,22 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const lab = new virt.proxmox.SdnZone("lab", {simple: {}});
+ * const _private = new virt.proxmox.SdnVnet("private", {
+ *     zone: lab.name,
+ *     subnets: {
+ *         "10.10.0.0/24": {
+ *             gateway: "10.10.0.1",
+ *             snat: true,
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class SdnVnet extends pulumi.CustomResource {
     /**

@@ -13,6 +13,15 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const vlans = new virt.proxmox.SdnZone("vlans", {vlan: {
+ *     bridge: "vmbr0",
+ * }});
+ * ```
  */
 export class SdnZone extends pulumi.CustomResource {
     /**

@@ -13,6 +13,34 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const http = new virt.proxmox.SecurityGroup("http", {rules: [{
+ *     action: virt.proxmox.VmFirewallAction.Accept,
+ *     protocol: "tcp",
+ *     destinationPort: "80,443",
+ * }]});
+ * const web = new virt.proxmox.Vm("web", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     nics: {
+ *         net0: {
+ *             bridge: "vmbr0",
+ *             firewall: true,
+ *         },
+ *     },
+ *     firewall: {
+ *         enabled: true,
+ *         rules: [{
+ *             securityGroup: http.name,
+ *         }],
+ *     },
+ * });
+ * ```
  */
 export class SecurityGroup extends pulumi.CustomResource {
     /**

@@ -14,6 +14,27 @@ import * as utilities from "../utilities";
  * Import it by VMID and name: `120/before-upgrade`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const before_upgrade = new virt.proxmox.Snapshot("before-upgrade", {
+ *     vmId: 120,
+ *     name: "before-v1",
+ *     skipIfMissing: true,
+ *     includeMemory: true,
+ * });
+ * const web = new virt.proxmox.Vm("web", {
+ *     vmId: 120,
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     machine: "pc-q35-8.2",
+ * }, {
+ *     dependsOn: [before_upgrade],
+ * });
+ * ```
  */
 export class Snapshot extends pulumi.CustomResource {
     /**

@@ -13,6 +13,26 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name. Deleting an imported `local` puts back the values that were changed.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const archive = new virt.proxmox.Storage("archive", {
+ *     nfs: {
+ *         server: "nas.example.com",
+ *         "export": "/export/archive",
+ *     },
+ *     content: [
+ *         virt.proxmox.StorageContent.Backup,
+ *         virt.proxmox.StorageContent.Iso,
+ *     ],
+ *     keep: {
+ *         daily: 7,
+ *         monthly: 6,
+ *     },
+ * });
+ * ```
  */
 export class Storage extends pulumi.CustomResource {
     /**

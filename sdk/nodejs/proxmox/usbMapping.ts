@@ -13,6 +13,17 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const dongle = new virt.proxmox.UsbMapping("dongle", {devices: {
+ *     pve1: {
+ *         port: "1-2",
+ *     },
+ * }});
+ * ```
  */
 export class UsbMapping extends pulumi.CustomResource {
     /**

@@ -10,6 +10,18 @@ import * as utilities from "../utilities";
  * One that already exists is never adopted. Import it by its name.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const ops = new virt.proxmox.Group("ops", {});
+ * const ci = new virt.proxmox.User("ci", {
+ *     name: "ci@pve",
+ *     groups: [ops.name],
+ *     email: "ops@example.com",
+ * });
+ * ```
  */
 export class User extends pulumi.CustomResource {
     /**

@@ -15,6 +15,37 @@ import * as utilities from "../utilities";
  * Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const web = new virt.proxmox.Vm("web", {
+ *     clone: {
+ *         name: "debian-12",
+ *     },
+ *     cores: 2,
+ *     memory: "4G",
+ *     agent: true,
+ *     disks: {
+ *         scsi0: {
+ *             storage: "local-lvm",
+ *             size: "40G",
+ *         },
+ *     },
+ *     nics: {
+ *         net0: {
+ *             bridge: "vmbr0",
+ *             ipv4: "dhcp",
+ *         },
+ *     },
+ *     cloudInit: {
+ *         user: "admin",
+ *     },
+ *     waitFor: virt.proxmox.VmWaitFor.Ipv4,
+ * });
+ * export const address = web.ipv4Address;
+ * ```
  */
 export class Vm extends pulumi.CustomResource {
     /**

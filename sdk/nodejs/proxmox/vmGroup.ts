@@ -15,6 +15,39 @@ import * as utilities from "../utilities";
  * The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.
  *
  * ## Example Usage
+ *
+ * ```typescript
+ * import * as pulumi from "@pulumi/pulumi";
+ * import * as virt from "pulumi-virt";
+ *
+ * const etcd = new virt.proxmox.VmGroup("etcd", {
+ *     count: 3,
+ *     nodes: [
+ *         "pve1",
+ *         "pve2",
+ *         "pve3",
+ *     ],
+ *     ipv4Addresses: ["10.0.0.11-10.0.0.19/24"],
+ *     dataDisks: {
+ *         count: 3,
+ *         storage: "cephpool",
+ *         size: "20G",
+ *     },
+ *     vm: {
+ *         clone: {
+ *             name: "debian-12",
+ *         },
+ *         memory: "4G",
+ *         agent: true,
+ *         waitFor: virt.proxmox.VmWaitFor.Agent,
+ *         nics: {
+ *             net0: {
+ *                 gateway4: "10.0.0.1",
+ *             },
+ *         },
+ *     },
+ * });
+ * ```
  */
 export class VmGroup extends pulumi.ComponentResource {
     /** @internal */

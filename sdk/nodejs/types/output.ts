@@ -615,6 +615,24 @@ export namespace proxmox {
     }
 
     /**
+     * A guest to import.
+     */
+    export interface GuestImport {
+        /**
+         * The VMID.
+         */
+        id: string;
+        /**
+         * A name for the resource: the guest's own, with its VMID if others have that name too.
+         */
+        name: string;
+        /**
+         * virt:proxmox:Vm or virt:proxmox:Container.
+         */
+        type: string;
+    }
+
+    /**
      * An entry of an IP set.
      */
     export interface IpSetEntry {

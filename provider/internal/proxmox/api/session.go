@@ -64,7 +64,8 @@ func (c *Client) authenticated(ctx context.Context, request func(context.Context
 		}
 		if c.session == nil {
 			return c.reject(fmt.Errorf("%s rejected the API token %s (%w). Check its secret, and that "+
-				"neither the token nor its user has expired or been disabled", c.Endpoint, c.Login, err))
+				"neither the token nor its user has expired or been disabled. After a new token was put in Pulumi's configuration, "+
+				"refresh and destroy still use the stored one: run `pulumi refresh --run-program` once", c.Endpoint, c.Login, err))
 		}
 		if renewed {
 			return err

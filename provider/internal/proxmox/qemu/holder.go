@@ -24,12 +24,14 @@ import (
 const (
 	holderPreamble   = "This VM only holds the volume of a Pulumi Disk resource. Do not start, change or delete it."
 	noteVersion      = 1
-	holderTag        = "pulumi-disk"
 	holderNamePrefix = "disk-"
 	holderMemory     = "16"
 	// holderBoot is from a network that it lacks, so starting it by mistake writes nothing.
 	holderBoot = "n"
 )
+
+// HolderTag is the tag of a VM that holds a Disk.
+const HolderTag = "pulumi-disk"
 
 // note is what a holder remembers, for every stack and every run.
 type note struct {
@@ -104,7 +106,7 @@ func looksLikeHolder(vm *cluster.Guest) bool {
 }
 
 func hasHolderTag(vm *cluster.Guest) bool {
-	return slices.Contains(api.SplitList(vm.Live["tags"]), holderTag)
+	return slices.Contains(api.SplitList(vm.Live["tags"]), HolderTag)
 }
 
 // planHolderTag tags a new holder. That is no part of its create, which a datacenter that restricts tags would refuse.
@@ -121,7 +123,7 @@ func (tagHolder) String() string { return "tag the holder" }
 func (tagHolder) Routine() bool  { return true }
 
 func (tagHolder) Apply(ctx context.Context, j *job) error {
-	err := j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{"tags": j.Guest.Live["tags"] + ";" + holderTag}, nil)
+	err := j.cluster.VMs.Write(ctx, j.Guest, cluster.Config{"tags": j.Guest.Live["tags"] + ";" + HolderTag}, nil)
 	if api.IsForbidden(err) {
 		j.Written["tags"] = true
 		return nil

@@ -19,12 +19,8 @@ var dumpedPassword = regexp.MustCompile(`(?m)^password: (.+)$`)
 // withFallback adds what Proxmox's drive would take from the node, and an inherited password, which the config hides.
 // The drive's documents have both. Reading those takes only VM.Audit, where the node's DNS settings take Sys.Audit.
 func (j *job) withFallback(ctx context.Context, seed cloudinit.Seed) (cloudinit.Seed, error) {
-	dump := func(kind string) (text string, err error) {
-		err = j.cluster.API.Get(ctx, j.Guest.Path("/cloudinit/dump"), api.Params{"type": kind}, &text)
-		return text, err
-	}
 	if seed.NeedsFallbackDNS() {
-		text, err := dump("network")
+		text, err := j.dump(ctx, "network")
 		if err != nil {
 			return seed, err
 		}
@@ -33,17 +29,45 @@ func (j *job) withFallback(ctx context.Context, seed cloudinit.Seed) (cloudinit.
 	if seed.Password != "" || !j.Guest.Effective().Has(keyPassword) {
 		return seed, nil
 	}
-	text, err := dump("user")
+	stored, err := j.storedPassword(ctx)
 	if err != nil {
 		return seed, err
 	}
-	if match := dumpedPassword.FindStringSubmatch(text); match != nil && strings.Trim(match[1], "*") != "" {
-		seed.Fallback.Password = match[1]
-	} else {
+	seed.Fallback.Password = stored
+	if stored == "" {
 		lifecycle.Warnf(ctx, "the seed lacks the password that %s has inherited, which only a token with VM.Config.Cloudinit may read. "+
 			"Set cloudInit.password", j.Guest)
 	}
 	return seed, nil
+}
+
+func (j *job) dump(ctx context.Context, kind string) (text string, err error) {
+	err = j.cluster.API.Get(ctx, j.Guest.Path("/cloudinit/dump"), api.Params{"type": kind}, &text)
+	return text, err
+}
+
+// storedPassword is empty if we may not read it.
+func (j *job) storedPassword(ctx context.Context) (string, error) {
+	text, err := j.dump(ctx, "user")
+	match := dumpedPassword.FindStringSubmatch(text)
+	if match == nil || strings.Trim(match[1], "*") == "" {
+		return "", err
+	}
+	return match[1], nil
+}
+
+// recognizePassword counts a newly declared password as written if the VM has it, as after an import.
+// Writing it again would give it another salt, and the guest another instance id.
+func (j *job) recognizePassword(ctx context.Context) error {
+	password, declared := j.spec.Setting(keyPassword, "")
+	if !declared || !j.spec.Changed.Covers(password.Path) || j.record.Creating || !j.Guest.Effective().Has(keyPassword) {
+		return nil
+	}
+	stored, err := j.storedPassword(ctx)
+	if stored != "" && cloudinit.IsStoredAs(password.Value, stored) {
+		j.Written[keyPassword] = true
+	}
+	return err
 }
 
 // dumpedDNS reads the network document of either format of the drive: cloud-init's version 1, or Debian's interfaces file.

@@ -140,7 +140,7 @@ func (p cloudInitPlanner) planCloudInitData() {
 		}
 		p.plannedApart = append(p.plannedApart, slot)
 		if had := driveOf(p.Guest.Live.Volume(cloudInitSlot(p.Guest.Live, p.spec, p.record))); had != driveNone && had != kind && !p.record.Creating {
-			p.Notef("the guest reads another kind of cloud-init drive at its next boot. That has an instance id of its own, %s", firstBootAgain)
+			p.warnOfOtherDrive(kind)
 		}
 		switch volume := p.now.Volume(slot); kind {
 		case driveNative:
@@ -164,6 +164,18 @@ func (p cloudInitPlanner) planCloudInitData() {
 	}
 }
 
+func (p cloudInitPlanner) warnOfOtherDrive(kind drive) {
+	const change = "the guest reads another kind of cloud-init drive at its next boot."
+	switch {
+	case kind != driveOwnSeed:
+		p.Warnf("%s That has an instance id of its own, %s", change, firstBootAgain)
+	case p.spec.CloudInit.InstanceID == "":
+		p.Warnf("%s That has an instance id of its own, %s. To avoid that, set cloudInit.instanceId to what `cloud-init query instance_id` prints in the guest", change, firstBootAgain)
+	default:
+		p.Warnf("%s Unless cloudInit.instanceId is the one that it has, first-boot setup runs again then, SSH host keys included", change)
+	}
+}
+
 func (p cloudInitPlanner) planNativeDrive(slot, volume string) {
 	edited := p.staleImage || slices.ContainsFunc(p.Steps, func(step lifecycle.Step[*job]) bool {
 		write, ok := step.(configure)
@@ -178,7 +190,7 @@ func (p cloudInitPlanner) planNativeDrive(slot, volume string) {
 		p.Add(regenerateCloudInit{})
 	}
 	if edited && !p.record.Creating {
-		p.Notef("the guest reads its new cloud-init settings at its next boot. Proxmox gives it a new instance id, %s", firstBootAgain)
+		p.Warnf("the guest reads its new cloud-init settings at its next boot. Proxmox gives it a new instance id, %s", firstBootAgain)
 	}
 }
 
@@ -208,6 +220,9 @@ func (p cloudInitPlanner) planOwnSeed(slot, volume string) {
 	isAnother := files.NameOf(step.volume) != files.NameOf(p.record.Seed)
 	if edited && isAnother && !p.spec.Changed.Covers("cloudInit.instanceId") && !p.record.Creating && p.record.Seed != "" {
 		p.noteSeedEdit(*step.seed)
+	}
+	if isAnother && p.spec.Changed.Covers("cloudInit.instanceId") && !p.record.Creating && driveOf(volume) == driveOwnSeed {
+		p.Warnf("the guest reads a new instance id at its next boot, %s", firstBootAgain)
 	}
 }
 

@@ -173,9 +173,9 @@ func (p *rebuildPlanner) planOldData() {
 		p.onceReady = append(p.onceReady, lifecycle.Action[*job]{Disrupts: true, What: "if the new system is not ready, restart with the old disks"})
 	}
 	if p.spec.Policy.Waits() {
-		p.Notef("first-boot setup runs again, SSH host keys included. If the new system is not ready within waitTimeout, the old disks go back")
+		p.Warnf("first-boot setup runs again, SSH host keys included. If the new system is not ready within waitTimeout, the old disks go back")
 	} else {
-		p.Notef("first-boot setup runs again, SSH host keys included. Set waitFor to get the old disks back if the new system does not come up")
+		p.Warnf("first-boot setup runs again, SSH host keys included. Set waitFor to get the old disks back if the new system does not come up")
 	}
 }
 

@@ -79,7 +79,7 @@ func inheritedFrom(archived *cluster.Guest) cluster.Config {
 }
 
 func withoutHolderTag(tags string) string {
-	return strings.Join(collections.Without(api.SplitList(tags), holderTag), ";")
+	return strings.Join(collections.Without(api.SplitList(tags), HolderTag), ";")
 }
 
 // leftOutOf lists the drives with backup=0, which a restore drops.

@@ -106,6 +106,9 @@ func (j *job) applyDiskPreviews() {
 
 // place finds the node for a VM that exists, and checks the whole plan of its update there (see preflight).
 func (j *job) place(ctx context.Context, preview bool) error {
+	if err := j.recognizePassword(ctx); err != nil {
+		return err
+	}
 	how := j.placement(preview)
 	how.Current = j.Guest.Node
 	how.Check = func(ctx context.Context) (input.Problems, error) {

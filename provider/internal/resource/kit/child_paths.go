@@ -62,12 +62,14 @@ func (c *Call) InputPath(path string) string {
 	return c.renamer.Path(path)
 }
 
-// renameFailure moves a failure's path into its reason, since Pulumi would look for that path in the child's inputs.
+// renameFailure moves a failure's path into its reason. Pulumi would look the path up among the top-level inputs
+// of the resource, and print "value {<nil>}" for one that is nested, missing or a parent's.
 func (c *Call) renameFailure(failure p.CheckFailure) p.CheckFailure {
-	if c.InputPath(failure.Property) == failure.Property {
-		return failure
+	problem := input.Problem{Path: failure.Property, Reason: failure.Reason}
+	if c.InputPath(problem.Path) != problem.Path {
+		problem = c.renamer.Problem(problem)
 	}
-	return p.CheckFailure{Reason: input.Problems{c.renamer.Problem(input.Problem{Path: failure.Property, Reason: failure.Reason})}.Error()}
+	return p.CheckFailure{Reason: input.Problems{problem}.Error()}
 }
 
 var (

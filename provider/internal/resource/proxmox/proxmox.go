@@ -61,6 +61,7 @@ func Functions() []infer.InferredFunction {
 		infer.Function(&lookup.GetVM{}), infer.Function(&lookup.GetVMs{}), infer.Function(&lookup.GetNodes{}),
 		infer.Function(&lookup.GetStorages{}), infer.Function(&lookup.GetVersion{}), infer.Function(&lookup.GetOrphanedVolumes{}),
 		infer.Function(&lookup.GetBackups{}), infer.Function(&lookup.GetContainer{}), infer.Function(&lookup.GetContainers{}),
+		infer.Function(&lookup.GetGuestImports{}),
 	}
 }
 

@@ -15,6 +15,41 @@ import (
 // A persistent image whose data outlives the VMs that use it, one at a time. Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			data, err := opennebula.NewDisk(ctx, "data", &opennebula.DiskArgs{
+//				Datastore: pulumi.String("fast"),
+//				Size:      pulumi.String("20G"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = opennebula.NewVm(ctx, "db", &opennebula.VmArgs{
+//				Template: pulumi.String("debian-12"),
+//				Disks: opennebula.VmDiskMap{
+//					"vdb": &opennebula.VmDiskArgs{
+//						DiskId: data.ID(),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Disk struct {
 	pulumi.CustomResourceState
 

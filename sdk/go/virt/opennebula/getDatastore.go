@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up a datastore by name or id.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := opennebula.GetDatastore(ctx, &opennebula.GetDatastoreArgs{
+//				Name: "default",
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("free", pulumi.String(found.Free))
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetDatastore(ctx *pulumi.Context, args *GetDatastoreArgs, opts ...pulumi.InvokeOption) (*GetDatastoreResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetDatastoreResult

@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up an image by name or id.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := opennebula.LookupImage(ctx, &opennebula.LookupImageArgs{
+//				Name: "debian-12",
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("imageId", pulumi.Int(found.ImageId))
+//			return nil
+//		})
+//	}
+//
+// ```
 func LookupImage(ctx *pulumi.Context, args *LookupImageArgs, opts ...pulumi.InvokeOption) (*LookupImageResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv LookupImageResult

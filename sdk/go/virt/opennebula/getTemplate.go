@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up a VM template by name or id.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := opennebula.GetTemplate(ctx, &opennebula.GetTemplateArgs{
+//				Name: "debian-12",
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("templateId", pulumi.Int(found.TemplateId))
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetTemplate(ctx *pulumi.Context, args *GetTemplateArgs, opts ...pulumi.InvokeOption) (*GetTemplateResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetTemplateResult

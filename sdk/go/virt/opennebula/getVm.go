@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up a VM by name or id.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := opennebula.LookupVm(ctx, &opennebula.LookupVmArgs{
+//				Name: "dns",
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("status", pulumi.String(found.Status))
+//			return nil
+//		})
+//	}
+//
+// ```
 func LookupVm(ctx *pulumi.Context, args *LookupVmArgs, opts ...pulumi.InvokeOption) (*LookupVmResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv LookupVmResult

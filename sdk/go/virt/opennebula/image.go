@@ -15,6 +15,44 @@ import (
 // An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			debian, err := opennebula.NewImage(ctx, "debian", &opennebula.ImageArgs{
+//				Name:      pulumi.String("debian-bookworm"),
+//				Datastore: pulumi.String("default"),
+//				Url:       pulumi.String("https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = opennebula.NewVm(ctx, "web", &opennebula.VmArgs{
+//				Cpu:    pulumi.Float64(1),
+//				Memory: pulumi.String("2G"),
+//				Disks: opennebula.VmDiskMap{
+//					"vda": &opennebula.VmDiskArgs{
+//						Image: debian.Name,
+//						Size:  pulumi.String("20G"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Image struct {
 	pulumi.CustomResourceState
 

@@ -14,6 +14,43 @@ import (
 // A virtual machine on OpenNebula, from scratch or from a template. Only what is declared is managed, and no change replaces it. Import it by id or by name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/opennebula"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			web, err := opennebula.NewVm(ctx, "web", &opennebula.VmArgs{
+//				Cpu:    pulumi.Float64(1),
+//				Vcpu:   pulumi.Int(2),
+//				Memory: pulumi.String("2G"),
+//				Disks: opennebula.VmDiskMap{
+//					"vda": &opennebula.VmDiskArgs{
+//						Image: pulumi.String("debian-12"),
+//						Size:  pulumi.String("20G"),
+//					},
+//				},
+//				Nics: opennebula.VmNicMap{
+//					"eth0": &opennebula.VmNicArgs{
+//						Network: pulumi.String("private"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("address", web.Ipv4Address)
+//			return nil
+//		})
+//	}
+//
+// ```
 type Vm struct {
 	pulumi.CustomResourceState
 

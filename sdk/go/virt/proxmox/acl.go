@@ -19,6 +19,35 @@ import (
 // One that already exists is never adopted. Import it as `/vms|ci@pve|PVEAuditor`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			ops, err := proxmox.NewGroup(ctx, "ops", nil)
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewAcl(ctx, "grant", &proxmox.AclArgs{
+//				Path:  pulumi.String("/vms"),
+//				Group: ops.Name,
+//				Role:  pulumi.String("PVEVMUser"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Acl struct {
 	pulumi.CustomResourceState
 

@@ -17,6 +17,37 @@ import (
 // One that already exists is never adopted. Import it as `ci@pve!deploy`; an imported one has no `token`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			monitoring, err := proxmox.NewUser(ctx, "monitoring", &proxmox.UserArgs{
+//				Name: pulumi.String("monitoring@pve"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			exporter, err := proxmox.NewApiToken(ctx, "exporter", &proxmox.ApiTokenArgs{
+//				User:                monitoring.Name,
+//				PrivilegeSeparation: pulumi.Bool(false),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("token", exporter.Token)
+//			return nil
+//		})
+//	}
+//
+// ```
 type ApiToken struct {
 	pulumi.CustomResourceState
 

@@ -19,6 +19,39 @@ import (
 // Import it by its volume: `nas1:backup/vzdump-qemu-120-2026_01_31-02_00_00.vma.zst`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			web, err := proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewBackup(ctx, "as-installed", &proxmox.BackupArgs{
+//				VmId:    web.VmId,
+//				Storage: pulumi.String("nas1"),
+//				Notes:   pulumi.String("As installed"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Backup struct {
 	pulumi.CustomResourceState
 

@@ -19,6 +19,51 @@ import (
 // Import it by its id.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			web, err := proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewBackupJob(ctx, "nightly", &proxmox.BackupJobArgs{
+//				Schedule: pulumi.String("02:00"),
+//				Storage:  pulumi.String("nas1"),
+//				VmIds: pulumi.IntArray{
+//					web.VmId,
+//				},
+//				Keep: &proxmox.BackupJobKeepArgs{
+//					Daily:  pulumi.Int(7),
+//					Weekly: pulumi.Int(4),
+//				},
+//				Notification: &proxmox.BackupJobNotificationArgs{
+//					MailTo: pulumi.StringArray{
+//						pulumi.String("ops@example.com"),
+//					},
+//					MailOn: proxmox.BackupJobNotificationMailOnFailure,
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type BackupJob struct {
 	pulumi.CustomResourceState
 

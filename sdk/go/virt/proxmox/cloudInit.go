@@ -17,6 +17,43 @@ import (
 // Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			seed, err := proxmox.NewCloudInit(ctx, "seed", &proxmox.CloudInitArgs{
+//				Node:     pulumi.String("pve1"),
+//				Storage:  pulumi.String("nas1"),
+//				Hostname: pulumi.String("web"),
+//				UserData: pulumi.String("#cloud-config\npackages: [nginx]\n"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				CloudInit: &proxmox.VmCloudInitArgs{
+//					Seed: seed.Volume,
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type CloudInit struct {
 	pulumi.CustomResourceState
 

@@ -18,6 +18,37 @@ import (
 // Import it as `cluster`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewClusterFirewall(ctx, "datacenter", &proxmox.ClusterFirewallArgs{
+//				Enabled: pulumi.Bool(true),
+//				Rules: proxmox.FirewallRuleArray{
+//					&proxmox.FirewallRuleArgs{
+//						Action:          proxmox.VmFirewallActionAccept,
+//						Protocol:        pulumi.String("tcp"),
+//						DestinationPort: pulumi.String("22,8006"),
+//						Source:          pulumi.String("10.0.0.0/8"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type ClusterFirewall struct {
 	pulumi.CustomResourceState
 

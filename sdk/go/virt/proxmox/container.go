@@ -18,6 +18,57 @@ import (
 // Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			debian, err := proxmox.NewImage(ctx, "debian", &proxmox.ImageArgs{
+//				Storage:  pulumi.String("nas1"),
+//				Template: pulumi.String("debian-13-standard"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			web, err := proxmox.NewContainer(ctx, "web", &proxmox.ContainerArgs{
+//				Image:  debian.Volume,
+//				Cores:  pulumi.Int(2),
+//				Memory: pulumi.String("1G"),
+//				Disks: proxmox.ContainerDiskMap{
+//					"rootfs": &proxmox.ContainerDiskArgs{
+//						Storage: pulumi.String("local-lvm"),
+//						Size:    pulumi.String("8G"),
+//					},
+//					"mp0": &proxmox.ContainerDiskArgs{
+//						Storage: pulumi.String("cephpool"),
+//						Size:    pulumi.String("20G"),
+//						Path:    pulumi.String("/srv"),
+//					},
+//				},
+//				Nics: proxmox.ContainerNicMap{
+//					"net0": &proxmox.ContainerNicArgs{
+//						Bridge: pulumi.String("vmbr0"),
+//						Ipv4:   pulumi.String("dhcp"),
+//					},
+//				},
+//				WaitFor: proxmox.VmWaitForIpv4,
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("address", web.Ipv4Address)
+//			return nil
+//		})
+//	}
+//
+// ```
 type Container struct {
 	pulumi.CustomResourceState
 

@@ -17,6 +17,33 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewDirectoryMapping(ctx, "media", &proxmox.DirectoryMappingArgs{
+//				Devices: proxmox.DirectoryMappingDeviceMap{
+//					"pve1": &proxmox.DirectoryMappingDeviceArgs{
+//						Path: pulumi.String("/srv/media"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type DirectoryMapping struct {
 	pulumi.CustomResourceState
 

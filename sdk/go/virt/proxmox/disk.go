@@ -19,6 +19,44 @@ import (
 // Import it by its id, its volume or its holder's VMID.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			data, err := proxmox.NewDisk(ctx, "data", &proxmox.DiskArgs{
+//				Storage: pulumi.String("cephpool"),
+//				Size:    pulumi.String("100G"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "db", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Disks: proxmox.VmDiskMap{
+//					"scsi1": &proxmox.VmDiskArgs{
+//						DiskId: data.ID(),
+//						Serial: pulumi.String("data"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Disk struct {
 	pulumi.CustomResourceState
 

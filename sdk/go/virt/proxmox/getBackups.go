@@ -12,6 +12,32 @@ import (
 )
 
 // Lists the backups that the provider's user may see, the newest first. Their guests need not exist.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetBackups(ctx, &proxmox.GetBackupsArgs{
+//				Storage: pulumi.StringRef("nas1"),
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("backups", found.Backups)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetBackups(ctx *pulumi.Context, args *GetBackupsArgs, opts ...pulumi.InvokeOption) (*GetBackupsResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetBackupsResult

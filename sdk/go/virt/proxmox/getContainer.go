@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up one container or its template by VMID or name. It fails if there is none, or several.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.LookupContainer(ctx, &proxmox.LookupContainerArgs{
+//				Name: pulumi.StringRef("dns"),
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("node", pulumi.String(found.CurrentNode))
+//			return nil
+//		})
+//	}
+//
+// ```
 func LookupContainer(ctx *pulumi.Context, args *LookupContainerArgs, opts ...pulumi.InvokeOption) (*LookupContainerResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv LookupContainerResult

@@ -12,6 +12,34 @@ import (
 )
 
 // Lists the containers and their templates that match every given argument.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetContainers(ctx, &proxmox.GetContainersArgs{
+//				Tags: []string{
+//					"web",
+//				},
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("containers", found.Containers)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetContainers(ctx *pulumi.Context, args *GetContainersArgs, opts ...pulumi.InvokeOption) (*GetContainersResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetContainersResult

@@ -12,6 +12,30 @@ import (
 )
 
 // Lists the cluster's nodes.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetNodes(ctx, &proxmox.GetNodesArgs{}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("nodes", found.Nodes)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetNodes(ctx *pulumi.Context, args *GetNodesArgs, opts ...pulumi.InvokeOption) (*GetNodesResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetNodesResult

@@ -14,6 +14,30 @@ import (
 // Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.
 //
 // Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software keeps without a guest, such as a Kubernetes storage driver's.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetOrphanedVolumes(ctx, &proxmox.GetOrphanedVolumesArgs{}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("orphans", found.Volumes)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetOrphanedVolumes(ctx *pulumi.Context, args *GetOrphanedVolumesArgs, opts ...pulumi.InvokeOption) (*GetOrphanedVolumesResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetOrphanedVolumesResult

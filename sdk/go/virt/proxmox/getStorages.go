@@ -12,6 +12,32 @@ import (
 )
 
 // Lists the storages that the provider's user may audit, once for each node that has them.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetStorages(ctx, &proxmox.GetStoragesArgs{
+//				Node: pulumi.StringRef("pve1"),
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("storages", found.Storages)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetStorages(ctx *pulumi.Context, args *GetStoragesArgs, opts ...pulumi.InvokeOption) (*GetStoragesResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetStoragesResult

@@ -12,6 +12,30 @@ import (
 )
 
 // Returns the release of Proxmox VE on the node that the provider talks to.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetVersion(ctx, &proxmox.GetVersionArgs{}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("version", pulumi.String(found.Version))
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetVersion(ctx *pulumi.Context, args *GetVersionArgs, opts ...pulumi.InvokeOption) (*GetVersionResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetVersionResult

@@ -12,6 +12,32 @@ import (
 )
 
 // Looks up one VM or template by VMID or name. It fails if there is none, or several.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.LookupVm(ctx, &proxmox.LookupVmArgs{
+//				Name: pulumi.StringRef("debian-12"),
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("vmId", pulumi.Int(found.VmId))
+//			return nil
+//		})
+//	}
+//
+// ```
 func LookupVm(ctx *pulumi.Context, args *LookupVmArgs, opts ...pulumi.InvokeOption) (*LookupVmResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv LookupVmResult

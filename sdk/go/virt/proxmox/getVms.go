@@ -12,6 +12,32 @@ import (
 )
 
 // Lists the VMs and templates that match every given argument.
+//
+// ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			found, err := proxmox.GetVms(ctx, &proxmox.GetVmsArgs{
+//				IsTemplate: pulumi.BoolRef(true),
+//			}, nil)
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("templates", found.Vms)
+//			return nil
+//		})
+//	}
+//
+// ```
 func GetVms(ctx *pulumi.Context, args *GetVmsArgs, opts ...pulumi.InvokeOption) (*GetVmsResult, error) {
 	opts = internal.PkgInvokeDefaultOpts(opts)
 	var rv GetVmsResult

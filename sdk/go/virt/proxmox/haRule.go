@@ -17,6 +17,51 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			primary, err := proxmox.NewVm(ctx, "primary", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Ha: &proxmox.VmHaArgs{},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			standby, err := proxmox.NewVm(ctx, "standby", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Ha: &proxmox.VmHaArgs{},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewHaRule(ctx, "apart", &proxmox.HaRuleArgs{
+//				VmIds: pulumi.IntArray{
+//					primary.VmId,
+//					standby.VmId,
+//				},
+//				Affinity: proxmox.HaRuleAffinityApart,
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type HaRule struct {
 	pulumi.CustomResourceState
 

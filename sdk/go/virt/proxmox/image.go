@@ -17,6 +17,49 @@ import (
 // Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			debian, err := proxmox.NewImage(ctx, "debian", &proxmox.ImageArgs{
+//				Storage: pulumi.String("nas1"),
+//				Url:     pulumi.String("https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Memory: pulumi.String("2G"),
+//				Disks: proxmox.VmDiskMap{
+//					"scsi0": &proxmox.VmDiskArgs{
+//						Storage: pulumi.String("local-lvm"),
+//						Size:    pulumi.String("20G"),
+//						Image:   debian.Volume,
+//					},
+//				},
+//				Nics: proxmox.VmNicMap{
+//					"net0": &proxmox.VmNicArgs{
+//						Bridge: pulumi.String("vmbr0"),
+//						Ipv4:   pulumi.String("dhcp"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Image struct {
 	pulumi.CustomResourceState
 

@@ -16,6 +16,38 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewIpSet(ctx, "management", &proxmox.IpSetArgs{
+//				Entries: proxmox.IpSetEntryArray{
+//					&proxmox.IpSetEntryArgs{
+//						Address: pulumi.String("10.0.0.0/24"),
+//						Comment: pulumi.String("The office"),
+//					},
+//					&proxmox.IpSetEntryArgs{
+//						Address:  pulumi.String("10.0.0.9"),
+//						Excluded: pulumi.Bool(true),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type IpSet struct {
 	pulumi.CustomResourceState
 

@@ -19,6 +19,37 @@ import (
 // Import it by the node's name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewNodeFirewall(ctx, "pve1", &proxmox.NodeFirewallArgs{
+//				Node: pulumi.String("pve1"),
+//				Rules: proxmox.FirewallRuleArray{
+//					&proxmox.FirewallRuleArgs{
+//						Action:          proxmox.VmFirewallActionAccept,
+//						Protocol:        pulumi.String("tcp"),
+//						DestinationPort: pulumi.String("9100"),
+//						Source:          pulumi.String("10.0.0.5"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type NodeFirewall struct {
 	pulumi.CustomResourceState
 

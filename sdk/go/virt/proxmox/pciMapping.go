@@ -17,6 +17,46 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			gpu, err := proxmox.NewPciMapping(ctx, "gpu", &proxmox.PciMappingArgs{
+//				Devices: proxmox.PciMappingDeviceMap{
+//					"pve1": &proxmox.PciMappingDeviceArgs{
+//						Id: pulumi.String("10de:2204"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "render", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				PciDevices: proxmox.VmPciDeviceMap{
+//					"hostpci0": &proxmox.VmPciDeviceArgs{
+//						Mapping: gpu.Name,
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type PciMapping struct {
 	pulumi.CustomResourceState
 

@@ -18,6 +18,38 @@ import (
 // Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			staging, err := proxmox.NewPool(ctx, "staging", &proxmox.PoolArgs{
+//				Comment: pulumi.String("Rebuilt every night"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Pool: staging.Name,
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Pool struct {
 	pulumi.CustomResourceState
 

@@ -1762,6 +1762,66 @@ func (o FirewallRuleArrayOutput) Index(i pulumi.IntInput) FirewallRuleOutput {
 	}).(FirewallRuleOutput)
 }
 
+// A guest to import.
+type GuestImport struct {
+	// The VMID.
+	Id string `pulumi:"id"`
+	// A name for the resource: the guest's own, with its VMID if others have that name too.
+	Name string `pulumi:"name"`
+	// virt:proxmox:Vm or virt:proxmox:Container.
+	Type string `pulumi:"type"`
+}
+
+// A guest to import.
+type GuestImportOutput struct{ *pulumi.OutputState }
+
+func (GuestImportOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*GuestImport)(nil)).Elem()
+}
+
+func (o GuestImportOutput) ToGuestImportOutput() GuestImportOutput {
+	return o
+}
+
+func (o GuestImportOutput) ToGuestImportOutputWithContext(ctx context.Context) GuestImportOutput {
+	return o
+}
+
+// The VMID.
+func (o GuestImportOutput) Id() pulumi.StringOutput {
+	return o.ApplyT(func(v GuestImport) string { return v.Id }).(pulumi.StringOutput)
+}
+
+// A name for the resource: the guest's own, with its VMID if others have that name too.
+func (o GuestImportOutput) Name() pulumi.StringOutput {
+	return o.ApplyT(func(v GuestImport) string { return v.Name }).(pulumi.StringOutput)
+}
+
+// virt:proxmox:Vm or virt:proxmox:Container.
+func (o GuestImportOutput) Type() pulumi.StringOutput {
+	return o.ApplyT(func(v GuestImport) string { return v.Type }).(pulumi.StringOutput)
+}
+
+type GuestImportArrayOutput struct{ *pulumi.OutputState }
+
+func (GuestImportArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]GuestImport)(nil)).Elem()
+}
+
+func (o GuestImportArrayOutput) ToGuestImportArrayOutput() GuestImportArrayOutput {
+	return o
+}
+
+func (o GuestImportArrayOutput) ToGuestImportArrayOutputWithContext(ctx context.Context) GuestImportArrayOutput {
+	return o
+}
+
+func (o GuestImportArrayOutput) Index(i pulumi.IntInput) GuestImportOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) GuestImport {
+		return vs[0].([]GuestImport)[vs[1].(int)]
+	}).(GuestImportOutput)
+}
+
 // An entry of an IP set.
 type IpSetEntry struct {
 	// An address, a network such as 10.0.0.0/24, or the name of a FirewallAlias.
@@ -11533,6 +11593,8 @@ func init() {
 	pulumi.RegisterOutputType(DirectoryMappingDeviceMapOutput{})
 	pulumi.RegisterOutputType(FirewallRuleOutput{})
 	pulumi.RegisterOutputType(FirewallRuleArrayOutput{})
+	pulumi.RegisterOutputType(GuestImportOutput{})
+	pulumi.RegisterOutputType(GuestImportArrayOutput{})
 	pulumi.RegisterOutputType(IpSetEntryOutput{})
 	pulumi.RegisterOutputType(IpSetEntryArrayOutput{})
 	pulumi.RegisterOutputType(NodeSummaryOutput{})

@@ -16,6 +16,33 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewRole(ctx, "operator", &proxmox.RoleArgs{
+//				Privileges: pulumi.StringArray{
+//					pulumi.String("VM.Audit"),
+//					pulumi.String("VM.Console"),
+//					pulumi.String("VM.PowerMgmt"),
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Role struct {
 	pulumi.CustomResourceState
 

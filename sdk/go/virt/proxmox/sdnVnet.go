@@ -17,6 +17,41 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			lab, err := proxmox.NewSdnZone(ctx, "lab", &proxmox.SdnZoneArgs{
+//				Simple: &proxmox.SdnZoneSimpleArgs{},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewSdnVnet(ctx, "private", &proxmox.SdnVnetArgs{
+//				Zone: lab.Name,
+//				Subnets: proxmox.SdnVnetSubnetMap{
+//					"10.10.0.0/24": &proxmox.SdnVnetSubnetArgs{
+//						Gateway: pulumi.String("10.10.0.1"),
+//						Snat:    pulumi.Bool(true),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type SdnVnet struct {
 	pulumi.CustomResourceState
 

@@ -16,6 +16,31 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewSdnZone(ctx, "vlans", &proxmox.SdnZoneArgs{
+//				Vlan: &proxmox.SdnZoneVlanArgs{
+//					Bridge: pulumi.String("vmbr0"),
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type SdnZone struct {
 	pulumi.CustomResourceState
 

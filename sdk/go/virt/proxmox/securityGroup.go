@@ -16,6 +16,57 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			http, err := proxmox.NewSecurityGroup(ctx, "http", &proxmox.SecurityGroupArgs{
+//				Rules: proxmox.FirewallRuleArray{
+//					&proxmox.FirewallRuleArgs{
+//						Action:          proxmox.VmFirewallActionAccept,
+//						Protocol:        pulumi.String("tcp"),
+//						DestinationPort: pulumi.String("80,443"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Nics: proxmox.VmNicMap{
+//					"net0": &proxmox.VmNicArgs{
+//						Bridge:   pulumi.String("vmbr0"),
+//						Firewall: pulumi.Bool(true),
+//					},
+//				},
+//				Firewall: &proxmox.VmFirewallArgs{
+//					Enabled: pulumi.Bool(true),
+//					Rules: proxmox.VmFirewallRuleArray{
+//						&proxmox.VmFirewallRuleArgs{
+//							SecurityGroup: http.Name,
+//						},
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type SecurityGroup struct {
 	pulumi.CustomResourceState
 

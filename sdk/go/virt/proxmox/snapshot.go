@@ -21,6 +21,44 @@ import (
 // Import it by VMID and name: `120/before-upgrade`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			before_upgrade, err := proxmox.NewSnapshot(ctx, "before-upgrade", &proxmox.SnapshotArgs{
+//				VmId:          pulumi.Int(120),
+//				Name:          pulumi.String("before-v1"),
+//				SkipIfMissing: pulumi.Bool(true),
+//				IncludeMemory: pulumi.Bool(true),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				VmId: pulumi.Int(120),
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Machine: pulumi.String("pc-q35-8.2"),
+//			}, pulumi.DependsOn([]pulumi.Resource{
+//				before_upgrade,
+//			}))
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Snapshot struct {
 	pulumi.CustomResourceState
 

@@ -16,6 +16,40 @@ import (
 // One that already exists is never adopted. Import it by its name. Deleting an imported `local` puts back the values that were changed.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewStorage(ctx, "archive", &proxmox.StorageArgs{
+//				Nfs: &proxmox.StorageNfsArgs{
+//					Server: pulumi.String("nas.example.com"),
+//					Export: pulumi.String("/export/archive"),
+//				},
+//				Content: proxmox.StorageContentArray{
+//					proxmox.StorageContentBackup,
+//					proxmox.StorageContentIso,
+//				},
+//				Keep: &proxmox.BackupJobKeepArgs{
+//					Daily:   pulumi.Int(7),
+//					Monthly: pulumi.Int(6),
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type Storage struct {
 	pulumi.CustomResourceState
 

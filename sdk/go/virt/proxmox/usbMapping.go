@@ -17,6 +17,33 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewUsbMapping(ctx, "dongle", &proxmox.UsbMappingArgs{
+//				Devices: proxmox.UsbMappingDeviceMap{
+//					"pve1": &proxmox.UsbMappingDeviceArgs{
+//						Port: pulumi.String("1-2"),
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type UsbMapping struct {
 	pulumi.CustomResourceState
 

@@ -17,6 +17,37 @@ import (
 // One that already exists is never adopted. Import it by its name.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			ops, err := proxmox.NewGroup(ctx, "ops", nil)
+//			if err != nil {
+//				return err
+//			}
+//			_, err = proxmox.NewUser(ctx, "ci", &proxmox.UserArgs{
+//				Name: pulumi.String("ci@pve"),
+//				Groups: pulumi.StringArray{
+//					ops.Name,
+//				},
+//				Email: pulumi.String("ops@example.com"),
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type User struct {
 	pulumi.CustomResourceState
 

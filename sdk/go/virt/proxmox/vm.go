@@ -18,6 +18,51 @@ import (
 // Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			web, err := proxmox.NewVm(ctx, "web", &proxmox.VmArgs{
+//				Clone: &proxmox.VmCloneArgs{
+//					Name: pulumi.String("debian-12"),
+//				},
+//				Cores:  pulumi.Int(2),
+//				Memory: pulumi.String("4G"),
+//				Agent:  pulumi.Bool(true),
+//				Disks: proxmox.VmDiskMap{
+//					"scsi0": &proxmox.VmDiskArgs{
+//						Storage: pulumi.String("local-lvm"),
+//						Size:    pulumi.String("40G"),
+//					},
+//				},
+//				Nics: proxmox.VmNicMap{
+//					"net0": &proxmox.VmNicArgs{
+//						Bridge: pulumi.String("vmbr0"),
+//						Ipv4:   pulumi.String("dhcp"),
+//					},
+//				},
+//				CloudInit: &proxmox.VmCloudInitArgs{
+//					User: pulumi.String("admin"),
+//				},
+//				WaitFor: proxmox.VmWaitForIpv4,
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			ctx.Export("address", web.Ipv4Address)
+//			return nil
+//		})
+//	}
+//
+// ```
 type Vm struct {
 	pulumi.CustomResourceState
 

@@ -19,6 +19,55 @@ import (
 // The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.
 //
 // ## Example Usage
+// ```go
+// package main
+//
+// import (
+//
+//	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+//	"github.com/pulumivirt/pulumi-virt/sdk/go/virt/proxmox"
+//
+// )
+//
+//	func main() {
+//		pulumi.Run(func(ctx *pulumi.Context) error {
+//			_, err := proxmox.NewVmGroup(ctx, "etcd", &proxmox.VmGroupArgs{
+//				Count: 3,
+//				Nodes: pulumi.StringArray{
+//					pulumi.String("pve1"),
+//					pulumi.String("pve2"),
+//					pulumi.String("pve3"),
+//				},
+//				Ipv4Addresses: pulumi.StringArray{
+//					pulumi.String("10.0.0.11-10.0.0.19/24"),
+//				},
+//				DataDisks: &proxmox.VmGroupDataDisksArgs{
+//					Count:   pulumi.Int(3),
+//					Storage: pulumi.String("cephpool"),
+//					Size:    pulumi.String("20G"),
+//				},
+//				Vm: &proxmox.VmGroupVmArgs{
+//					Clone: &proxmox.VmCloneArgs{
+//						Name: pulumi.String("debian-12"),
+//					},
+//					Memory:  pulumi.String("4G"),
+//					Agent:   pulumi.Bool(true),
+//					WaitFor: proxmox.VmWaitForAgent,
+//					Nics: proxmox.VmNicMap{
+//						"net0": &proxmox.VmNicArgs{
+//							Gateway4: pulumi.String("10.0.0.1"),
+//						},
+//					},
+//				},
+//			})
+//			if err != nil {
+//				return err
+//			}
+//			return nil
+//		})
+//	}
+//
+// ```
 type VmGroup struct {
 	pulumi.ResourceState
 

@@ -372,7 +372,7 @@ class VmGraphicsArgsDict(TypedDict):
     """
     The console's password, of up to 8 bytes. Default: the template's, else none. A change restarts.
     """
-    type: NotRequired[pulumi.Input[Optional['VmGraphicsType']]]
+    type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmGraphicsType']]]]
     """
     The protocol. Default: the template's. A change restarts.
     """
@@ -383,14 +383,14 @@ class VmGraphicsArgs:
                  keymap: pulumi.Input[Optional[_builtins.str]] = None,
                  listen: pulumi.Input[Optional[_builtins.str]] = None,
                  password: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['VmGraphicsType']] = None):
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'VmGraphicsType']]] = None):
         """
         A VM's remote console.
 
         :param pulumi.Input[_builtins.str] keymap: The keyboard layout, such as en-us. Default: the template's. A change restarts.
         :param pulumi.Input[_builtins.str] listen: The host's address to listen on, such as 0.0.0.0. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] password: The console's password, of up to 8 bytes. Default: the template's, else none. A change restarts.
-        :param pulumi.Input['VmGraphicsType'] type: The protocol. Default: the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmGraphicsType']] type: The protocol. Default: the template's. A change restarts.
         """
         if keymap is not None:
             pulumi.set(__self__, "keymap", keymap)
@@ -439,14 +439,14 @@ class VmGraphicsArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input[Optional['VmGraphicsType']]:
+    def type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmGraphicsType']]]:
         """
         The protocol. Default: the template's. A change restarts.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input[Optional['VmGraphicsType']]):
+    def type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmGraphicsType']]]):
         pulumi.set(self, "type", value)
 
 

@@ -85,6 +85,21 @@ class Disk(pulumi.CustomResource):
         A persistent image whose data outlives the VMs that use it, one at a time. Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        data = virt.opennebula.Disk("data",
+            datastore="fast",
+            size="20G")
+        db = virt.opennebula.Vm("db",
+            template="debian-12",
+            disks={
+                "vdb": {
+                    "disk_id": data.id,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -102,6 +117,21 @@ class Disk(pulumi.CustomResource):
         A persistent image whose data outlives the VMs that use it, one at a time. Attach it by giving its id as a disk's diskId. No change replaces it. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        data = virt.opennebula.Disk("data",
+            datastore="fast",
+            size="20G")
+        db = virt.opennebula.Vm("db",
+            template="debian-12",
+            disks={
+                "vdb": {
+                    "disk_id": data.id,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param DiskArgs args: The arguments to use to populate this resource's properties.

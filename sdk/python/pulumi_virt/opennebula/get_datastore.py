@@ -99,6 +99,15 @@ def get_datastore(name: Optional[_builtins.str] = None,
     """
     Looks up a datastore by name or id.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_datastore(name="default")
+    pulumi.export("free", found.free)
+    ```
+
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """
     __args__ = dict()
@@ -116,6 +125,15 @@ def get_datastore_output(name: pulumi.Input[Optional[_builtins.str]] = None,
                          opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetDatastoreResult]:
     """
     Looks up a datastore by name or id.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_datastore(name="default")
+    pulumi.export("free", found.free)
+    ```
 
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """

@@ -135,6 +135,15 @@ def get_image(name: Optional[_builtins.str] = None,
     """
     Looks up an image by name or id.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_image(name="debian-12")
+    pulumi.export("imageId", found.image_id)
+    ```
+
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """
     __args__ = dict()
@@ -155,6 +164,15 @@ def get_image_output(name: pulumi.Input[Optional[_builtins.str]] = None,
                      opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetImageResult]:
     """
     Looks up an image by name or id.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_image(name="debian-12")
+    pulumi.export("imageId", found.image_id)
+    ```
 
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """

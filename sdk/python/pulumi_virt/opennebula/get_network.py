@@ -111,6 +111,15 @@ def get_network(name: Optional[_builtins.str] = None,
     """
     Looks up a virtual network by name or id.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_network(name="private")
+    pulumi.export("networkId", found.network_id)
+    ```
+
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """
     __args__ = dict()
@@ -129,6 +138,15 @@ def get_network_output(name: pulumi.Input[Optional[_builtins.str]] = None,
                        opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetNetworkResult]:
     """
     Looks up a virtual network by name or id.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_network(name="private")
+    pulumi.export("networkId", found.network_id)
+    ```
 
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """

@@ -111,6 +111,15 @@ def get_template(name: Optional[_builtins.str] = None,
     """
     Looks up a VM template by name or id.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_template(name="debian-12")
+    pulumi.export("templateId", found.template_id)
+    ```
+
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """
     __args__ = dict()
@@ -129,6 +138,15 @@ def get_template_output(name: pulumi.Input[Optional[_builtins.str]] = None,
                         opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetTemplateResult]:
     """
     Looks up a VM template by name or id.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_template(name="debian-12")
+    pulumi.export("templateId", found.template_id)
+    ```
 
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """

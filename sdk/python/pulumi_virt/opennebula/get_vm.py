@@ -207,6 +207,15 @@ def get_vm(name: Optional[_builtins.str] = None,
     """
     Looks up a VM by name or id.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_vm(name="dns")
+    pulumi.export("status", found.status)
+    ```
+
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """
     __args__ = dict()
@@ -233,6 +242,15 @@ def get_vm_output(name: pulumi.Input[Optional[_builtins.str]] = None,
                   opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetVmResult]:
     """
     Looks up a VM by name or id.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.opennebula.get_vm(name="dns")
+    pulumi.export("status", found.status)
+    ```
 
     :param _builtins.str name: The name or id to look for. Where owners share a name, that of the provider's user wins; VMs of one name need an id.
     """

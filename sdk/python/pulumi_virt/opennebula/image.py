@@ -22,17 +22,17 @@ class ImageArgs:
     def __init__(__self__, *,
                  datastore: pulumi.Input[_builtins.str],
                  url: pulumi.Input[_builtins.str],
-                 format: pulumi.Input[Optional['ImageFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'ImageFormat']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['ImageType']] = None):
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'ImageType']]] = None):
         """
         The set of arguments for constructing a Image resource.
 
         :param pulumi.Input[_builtins.str] datastore: The name or id of the image datastore. A change replaces the image.
         :param pulumi.Input[_builtins.str] url: Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image.
-        :param pulumi.Input['ImageFormat'] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+        :param pulumi.Input[Union[_builtins.str, 'ImageFormat']] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
         :param pulumi.Input[_builtins.str] name: The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
-        :param pulumi.Input['ImageType'] type: What the image holds. Default: os. A change replaces the image.
+        :param pulumi.Input[Union[_builtins.str, 'ImageType']] type: What the image holds. Default: os. A change replaces the image.
         """
         pulumi.set(__self__, "datastore", datastore)
         pulumi.set(__self__, "url", url)
@@ -69,14 +69,14 @@ class ImageArgs:
 
     @_builtins.property
     @pulumi.getter
-    def format(self) -> pulumi.Input[Optional['ImageFormat']]:
+    def format(self) -> pulumi.Input[Optional[Union[_builtins.str, 'ImageFormat']]]:
         """
         The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
         """
         return pulumi.get(self, "format")
 
     @format.setter
-    def format(self, value: pulumi.Input[Optional['ImageFormat']]):
+    def format(self, value: pulumi.Input[Optional[Union[_builtins.str, 'ImageFormat']]]):
         pulumi.set(self, "format", value)
 
     @_builtins.property
@@ -93,14 +93,14 @@ class ImageArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input[Optional['ImageType']]:
+    def type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'ImageType']]]:
         """
         What the image holds. Default: os. A change replaces the image.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input[Optional['ImageType']]):
+    def type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'ImageType']]]):
         pulumi.set(self, "type", value)
 
 
@@ -111,22 +111,40 @@ class Image(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  datastore: pulumi.Input[Optional[_builtins.str]] = None,
-                 format: pulumi.Input[Optional['ImageFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'ImageFormat']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['ImageType']] = None,
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'ImageType']]] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
         An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.opennebula.Image("debian",
+            name="debian-bookworm",
+            datastore="default",
+            url="https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2")
+        web = virt.opennebula.Vm("web",
+            cpu=float(1),
+            memory="2G",
+            disks={
+                "vda": {
+                    "image": debian.name,
+                    "size": "20G",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.str] datastore: The name or id of the image datastore. A change replaces the image.
-        :param pulumi.Input['ImageFormat'] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
+        :param pulumi.Input[Union[_builtins.str, 'ImageFormat']] format: The format of the file, which only OpenNebula 5.12 has to be told. Default: by the ending of url, else raw. A change counts for disks that are made from then on.
         :param pulumi.Input[_builtins.str] name: The name, which is unique among its owner's images. Default, at creation only: the resource's name and a suffix. A change renames.
-        :param pulumi.Input['ImageType'] type: What the image holds. Default: os. A change replaces the image.
+        :param pulumi.Input[Union[_builtins.str, 'ImageType']] type: What the image holds. Default: os. A change replaces the image.
         :param pulumi.Input[_builtins.str] url: Where OpenNebula's front-end gets the image: a URL, or a path there. A change replaces the image.
         """
         ...
@@ -139,6 +157,24 @@ class Image(pulumi.CustomResource):
         An image that OpenNebula downloads, of which each VM gets its own copy. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.opennebula.Image("debian",
+            name="debian-bookworm",
+            datastore="default",
+            url="https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2")
+        web = virt.opennebula.Vm("web",
+            cpu=float(1),
+            memory="2G",
+            disks={
+                "vda": {
+                    "image": debian.name,
+                    "size": "20G",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param ImageArgs args: The arguments to use to populate this resource's properties.
@@ -156,9 +192,9 @@ class Image(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  datastore: pulumi.Input[Optional[_builtins.str]] = None,
-                 format: pulumi.Input[Optional['ImageFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'ImageFormat']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['ImageType']] = None,
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'ImageType']]] = None,
                  url: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)

@@ -28,7 +28,7 @@ class VmArgs:
                  cpu: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  graphics: pulumi.Input[Optional['VmGraphicsArgs']] = None,
@@ -41,9 +41,9 @@ class VmArgs:
                  os: pulumi.Input[Optional['VmOsArgs']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  permissions: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_ds_requirements: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_requirements: pulumi.Input[Optional[_builtins.str]] = None,
@@ -53,7 +53,7 @@ class VmArgs:
                  template: pulumi.Input[Optional[_builtins.str]] = None,
                  vcpu: pulumi.Input[Optional[_builtins.int]] = None,
                  vcpu_max: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None):
         """
@@ -65,7 +65,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         :param pulumi.Input[_builtins.str] cpu_type: The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] description: Free text. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmDiskArgs']]] disks: The disks, keyed by target: vda, vdb, sda, hdb and so on. Default: the template's. Attaching, growing and detaching are live, except on IDE (hd); keeping the data of a dropped disk that came from an image restarts.
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input['VmGraphicsArgs'] graphics: The remote console. Default: the template's, else none. A change restarts.
@@ -78,9 +78,9 @@ class VmArgs:
         :param pulumi.Input['VmOsArgs'] os: How the VM boots. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] owner: The name or id of the user who owns the VM. Setting it takes an administrator. Default: the provider's user. Never restarts.
         :param pulumi.Input[_builtins.str] permissions: The rights of owner, group and others as three octal digits (use 4, manage 2, admin 1), such as 640. Default: by the user's umask; dropping it gives 600. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input[_builtins.str] sched_ds_requirements: The scheduler's condition on system datastores, such as ID = 101. Default: the template's. A change counts from the next placement on, and never restarts.
         :param pulumi.Input[_builtins.str] sched_requirements: The scheduler's condition on hosts, such as CLUSTER_ID = 100. Default: the template's. A change counts from the next placement on, and never restarts.
@@ -90,7 +90,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.str] template: The name or id of the template to start from. Its disks, NICs and attributes are inherited and left alone. Read at creation only. Default: none.
         :param pulumi.Input[_builtins.int] vcpu: The number of CPUs that the guest sees. Default: the template's, else 1. Grows live up to vcpuMax; any other change restarts.
         :param pulumi.Input[_builtins.int] vcpu_max: The most that vcpu can ever be, and what lets it grow live. Read at creation only. Default: the template's, else none.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         """
@@ -237,14 +237,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="destroyMode")
-    def destroy_mode(self) -> pulumi.Input[Optional['VmDestroyMode']]:
+    def destroy_mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]:
         """
         How the VM is powered off before it is deleted. Default: auto. Never restarts.
         """
         return pulumi.get(self, "destroy_mode")
 
     @destroy_mode.setter
-    def destroy_mode(self, value: pulumi.Input[Optional['VmDestroyMode']]):
+    def destroy_mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]):
         pulumi.set(self, "destroy_mode", value)
 
     @_builtins.property
@@ -393,38 +393,38 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="powerState")
-    def power_state(self) -> pulumi.Input[Optional['VmPowerState']]:
+    def power_state(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]:
         """
         Whether the VM runs. Default: it is started at creation, then left alone.
         """
         return pulumi.get(self, "power_state")
 
     @power_state.setter
-    def power_state(self, value: pulumi.Input[Optional['VmPowerState']]):
+    def power_state(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]):
         pulumi.set(self, "power_state", value)
 
     @_builtins.property
     @pulumi.getter(name="removedDisks")
-    def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
+    def removed_disks(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]:
         """
         What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         """
         return pulumi.get(self, "removed_disks")
 
     @removed_disks.setter
-    def removed_disks(self, value: pulumi.Input[Optional['VmRemovedDisks']]):
+    def removed_disks(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]):
         pulumi.set(self, "removed_disks", value)
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['VmRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]:
         """
         Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['VmRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -537,14 +537,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="waitFor")
-    def wait_for(self) -> pulumi.Input[Optional['VmWaitFor']]:
+    def wait_for(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]:
         """
         When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         """
         return pulumi.get(self, "wait_for")
 
     @wait_for.setter
-    def wait_for(self, value: pulumi.Input[Optional['VmWaitFor']]):
+    def wait_for(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]):
         pulumi.set(self, "wait_for", value)
 
     @_builtins.property
@@ -584,7 +584,7 @@ class Vm(pulumi.CustomResource):
                  cpu: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  graphics: pulumi.Input[Optional[Union['VmGraphicsArgs', 'VmGraphicsArgsDict', 'outputs.VmGraphics']]] = None,
@@ -597,9 +597,9 @@ class Vm(pulumi.CustomResource):
                  os: pulumi.Input[Optional[Union['VmOsArgs', 'VmOsArgsDict', 'outputs.VmOs']]] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  permissions: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_ds_requirements: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_requirements: pulumi.Input[Optional[_builtins.str]] = None,
@@ -609,7 +609,7 @@ class Vm(pulumi.CustomResource):
                  template: pulumi.Input[Optional[_builtins.str]] = None,
                  vcpu: pulumi.Input[Optional[_builtins.int]] = None,
                  vcpu_max: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
@@ -617,6 +617,27 @@ class Vm(pulumi.CustomResource):
         A virtual machine on OpenNebula, from scratch or from a template. Only what is declared is managed, and no change replaces it. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.opennebula.Vm("web",
+            cpu=float(1),
+            vcpu=2,
+            memory="2G",
+            disks={
+                "vda": {
+                    "image": "debian-12",
+                    "size": "20G",
+                },
+            },
+            nics={
+                "eth0": {
+                    "network": "private",
+                },
+            })
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -626,7 +647,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.float] cpu: The share of host CPUs that is reserved, in CPUs, such as 0.5. Default: the template's, else 1. From OpenNebula 6.0 on it changes live, and the host weighs the VM by it from the next power-on; before that a change restarts.
         :param pulumi.Input[_builtins.str] cpu_type: The CPU model, such as host-passthrough. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] description: Free text. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]] disks: The disks, keyed by target: vda, vdb, sda, hdb and so on. Default: the template's. Attaching, growing and detaching are live, except on IDE (hd); keeping the data of a dropped disk that came from an image restarts.
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input[Union['VmGraphicsArgs', 'VmGraphicsArgsDict', 'outputs.VmGraphics']] graphics: The remote console. Default: the template's, else none. A change restarts.
@@ -639,9 +660,9 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[Union['VmOsArgs', 'VmOsArgsDict', 'outputs.VmOs']] os: How the VM boots. Default: the template's, else the host driver's. A change restarts.
         :param pulumi.Input[_builtins.str] owner: The name or id of the user who owns the VM. Setting it takes an administrator. Default: the provider's user. Never restarts.
         :param pulumi.Input[_builtins.str] permissions: The rights of owner, group and others as three octal digits (use 4, manage 2, admin 1), such as 640. Default: by the user's umask; dropping it gives 600. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input[_builtins.str] sched_ds_requirements: The scheduler's condition on system datastores, such as ID = 101. Default: the template's. A change counts from the next placement on, and never restarts.
         :param pulumi.Input[_builtins.str] sched_requirements: The scheduler's condition on hosts, such as CLUSTER_ID = 100. Default: the template's. A change counts from the next placement on, and never restarts.
@@ -651,7 +672,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] template: The name or id of the template to start from. Its disks, NICs and attributes are inherited and left alone. Read at creation only. Default: none.
         :param pulumi.Input[_builtins.int] vcpu: The number of CPUs that the guest sees. Default: the template's, else 1. Grows live up to vcpuMax; any other change restarts.
         :param pulumi.Input[_builtins.int] vcpu_max: The most that vcpu can ever be, and what lets it grow live. Read at creation only. Default: the template's, else none.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         """
@@ -665,6 +686,27 @@ class Vm(pulumi.CustomResource):
         A virtual machine on OpenNebula, from scratch or from a template. Only what is declared is managed, and no change replaces it. Import it by id or by name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.opennebula.Vm("web",
+            cpu=float(1),
+            vcpu=2,
+            memory="2G",
+            disks={
+                "vda": {
+                    "image": "debian-12",
+                    "size": "20G",
+                },
+            },
+            nics={
+                "eth0": {
+                    "network": "private",
+                },
+            })
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param VmArgs args: The arguments to use to populate this resource's properties.
@@ -687,7 +729,7 @@ class Vm(pulumi.CustomResource):
                  cpu: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  graphics: pulumi.Input[Optional[Union['VmGraphicsArgs', 'VmGraphicsArgsDict', 'outputs.VmGraphics']]] = None,
@@ -700,9 +742,9 @@ class Vm(pulumi.CustomResource):
                  os: pulumi.Input[Optional[Union['VmOsArgs', 'VmOsArgsDict', 'outputs.VmOs']]] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  permissions: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_ds_requirements: pulumi.Input[Optional[_builtins.str]] = None,
                  sched_requirements: pulumi.Input[Optional[_builtins.str]] = None,
@@ -712,7 +754,7 @@ class Vm(pulumi.CustomResource):
                  template: pulumi.Input[Optional[_builtins.str]] = None,
                  vcpu: pulumi.Input[Optional[_builtins.int]] = None,
                  vcpu_max: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):

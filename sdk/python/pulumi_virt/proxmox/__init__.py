@@ -20,6 +20,7 @@ from .firewall_alias import *
 from .get_backups import *
 from .get_container import *
 from .get_containers import *
+from .get_guest_imports import *
 from .get_nodes import *
 from .get_orphaned_volumes import *
 from .get_storages import *

@@ -282,7 +282,7 @@ class BackupJobNotificationArgsDict(TypedDict):
     """
     Who hears of a backup job's runs.
     """
-    mail_on: NotRequired[pulumi.Input[Optional['BackupJobNotificationMailOn']]]
+    mail_on: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMailOn']]]]
     """
     After which runs mailTo gets mail. Default: always.
     """
@@ -290,7 +290,7 @@ class BackupJobNotificationArgsDict(TypedDict):
     """
     The addresses, or users of the node, that are sent mail directly.
     """
-    mode: NotRequired[pulumi.Input[Optional['BackupJobNotificationMode']]]
+    mode: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMode']]]]
     """
     Which way a run is reported. Default: auto.
     """
@@ -298,15 +298,15 @@ class BackupJobNotificationArgsDict(TypedDict):
 @pulumi.input_type
 class BackupJobNotificationArgs:
     def __init__(__self__, *,
-                 mail_on: pulumi.Input[Optional['BackupJobNotificationMailOn']] = None,
+                 mail_on: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMailOn']]] = None,
                  mail_to: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 mode: pulumi.Input[Optional['BackupJobNotificationMode']] = None):
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMode']]] = None):
         """
         Who hears of a backup job's runs.
 
-        :param pulumi.Input['BackupJobNotificationMailOn'] mail_on: After which runs mailTo gets mail. Default: always.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobNotificationMailOn']] mail_on: After which runs mailTo gets mail. Default: always.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] mail_to: The addresses, or users of the node, that are sent mail directly.
-        :param pulumi.Input['BackupJobNotificationMode'] mode: Which way a run is reported. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobNotificationMode']] mode: Which way a run is reported. Default: auto.
         """
         if mail_on is not None:
             pulumi.set(__self__, "mail_on", mail_on)
@@ -317,14 +317,14 @@ class BackupJobNotificationArgs:
 
     @_builtins.property
     @pulumi.getter(name="mailOn")
-    def mail_on(self) -> pulumi.Input[Optional['BackupJobNotificationMailOn']]:
+    def mail_on(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMailOn']]]:
         """
         After which runs mailTo gets mail. Default: always.
         """
         return pulumi.get(self, "mail_on")
 
     @mail_on.setter
-    def mail_on(self, value: pulumi.Input[Optional['BackupJobNotificationMailOn']]):
+    def mail_on(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMailOn']]]):
         pulumi.set(self, "mail_on", value)
 
     @_builtins.property
@@ -341,14 +341,14 @@ class BackupJobNotificationArgs:
 
     @_builtins.property
     @pulumi.getter
-    def mode(self) -> pulumi.Input[Optional['BackupJobNotificationMode']]:
+    def mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMode']]]:
         """
         Which way a run is reported. Default: auto.
         """
         return pulumi.get(self, "mode")
 
     @mode.setter
-    def mode(self, value: pulumi.Input[Optional['BackupJobNotificationMode']]):
+    def mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobNotificationMode']]]):
         pulumi.set(self, "mode", value)
 
 
@@ -489,7 +489,7 @@ class ContainerDiskArgsDict(TypedDict):
     """
     Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
     """
-    mount_options: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]]
+    mount_options: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'ContainerDiskMountOption']]]]]]
     """
     More options for the mount. Default: none. A change restarts.
     """
@@ -530,7 +530,7 @@ class ContainerDiskArgs:
                  disk_id: pulumi.Input[Optional[_builtins.str]] = None,
                  host_path: pulumi.Input[Optional[_builtins.str]] = None,
                  keep_attributes: pulumi.Input[Optional[_builtins.bool]] = None,
-                 mount_options: pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]] = None,
+                 mount_options: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'ContainerDiskMountOption']]]]] = None,
                  path: pulumi.Input[Optional[_builtins.str]] = None,
                  quota: pulumi.Input[Optional[_builtins.bool]] = None,
                  read_only: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -546,7 +546,7 @@ class ContainerDiskArgs:
         :param pulumi.Input[_builtins.str] disk_id: Refused: a Disk has no file system that a container could mount. Default: none.
         :param pulumi.Input[_builtins.str] host_path: A directory or block device of the node, in place of storage and size. It is never backed up or deleted. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.bool] keep_attributes: Give a mount point the owner and mode of the directory that it covers. Needs Proxmox VE 9.1. Default: false. A change restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['ContainerDiskMountOption']]] mount_options: More options for the mount. Default: none. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'ContainerDiskMountOption']]]] mount_options: More options for the mount. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] path: Where the container sees a mount point, such as /data. A new one needs it. Default: the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] quota: Allow user quotas, in a privileged container and not on ZFS. Default: false. A change restarts.
         :param pulumi.Input[_builtins.bool] read_only: Forbid writes. Default: false. A change restarts.
@@ -644,14 +644,14 @@ class ContainerDiskArgs:
 
     @_builtins.property
     @pulumi.getter(name="mountOptions")
-    def mount_options(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]:
+    def mount_options(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'ContainerDiskMountOption']]]]]:
         """
         More options for the mount. Default: none. A change restarts.
         """
         return pulumi.get(self, "mount_options")
 
     @mount_options.setter
-    def mount_options(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['ContainerDiskMountOption']]]]):
+    def mount_options(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'ContainerDiskMountOption']]]]]):
         pulumi.set(self, "mount_options", value)
 
     @_builtins.property
@@ -1204,7 +1204,7 @@ class FirewallRuleArgsDict(TypedDict):
     """
     A rule of the cluster's firewall, a node's, or a security group.
     """
-    action: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    action: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]]
     """
     What happens to them. Give this or securityGroup.
     """
@@ -1220,7 +1220,7 @@ class FirewallRuleArgsDict(TypedDict):
     """
     Like sourcePort. Default: any.
     """
-    direction: NotRequired[pulumi.Input[Optional['FirewallDirection']]]
+    direction: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'FirewallDirection']]]]
     """
     Which packets the rule is for. Default: in.
     """
@@ -1232,7 +1232,7 @@ class FirewallRuleArgsDict(TypedDict):
     """
     The ICMP type, such as echo-request. Default: any.
     """
-    log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    log_level: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]]
     """
     The log level of the packets that match. Default: nolog.
     """
@@ -1264,14 +1264,14 @@ class FirewallRuleArgsDict(TypedDict):
 @pulumi.input_type
 class FirewallRuleArgs:
     def __init__(__self__, *,
-                 action: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 action: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
                  destination: pulumi.Input[Optional[_builtins.str]] = None,
                  destination_port: pulumi.Input[Optional[_builtins.str]] = None,
-                 direction: pulumi.Input[Optional['FirewallDirection']] = None,
+                 direction: pulumi.Input[Optional[Union[_builtins.str, 'FirewallDirection']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  icmp_type: pulumi.Input[Optional[_builtins.str]] = None,
-                 log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  macro: pulumi.Input[Optional[_builtins.str]] = None,
                  nic: pulumi.Input[Optional[_builtins.str]] = None,
                  protocol: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1281,14 +1281,14 @@ class FirewallRuleArgs:
         """
         A rule of the cluster's firewall, a node's, or a security group.
 
-        :param pulumi.Input['VmFirewallAction'] action: What happens to them. Give this or securityGroup.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] action: What happens to them. Give this or securityGroup.
         :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
         :param pulumi.Input[_builtins.str] destination: Like source. Default: any.
         :param pulumi.Input[_builtins.str] destination_port: Like sourcePort. Default: any.
-        :param pulumi.Input['FirewallDirection'] direction: Which packets the rule is for. Default: in.
+        :param pulumi.Input[Union[_builtins.str, 'FirewallDirection']] direction: Which packets the rule is for. Default: in.
         :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
         :param pulumi.Input[_builtins.str] icmp_type: The ICMP type, such as echo-request. Default: any.
-        :param pulumi.Input['VmFirewallLogLevel'] log_level: The log level of the packets that match. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] log_level: The log level of the packets that match. Default: nolog.
         :param pulumi.Input[_builtins.str] macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
         :param pulumi.Input[_builtins.str] nic: The interface of the node that the rule is for. Default: all.
         :param pulumi.Input[_builtins.str] protocol: The protocol, such as tcp, udp or icmp. Default: any.
@@ -1327,14 +1327,14 @@ class FirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter
-    def action(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def action(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to them. Give this or securityGroup.
         """
         return pulumi.get(self, "action")
 
     @action.setter
-    def action(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def action(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "action", value)
 
     @_builtins.property
@@ -1375,14 +1375,14 @@ class FirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter
-    def direction(self) -> pulumi.Input[Optional['FirewallDirection']]:
+    def direction(self) -> pulumi.Input[Optional[Union[_builtins.str, 'FirewallDirection']]]:
         """
         Which packets the rule is for. Default: in.
         """
         return pulumi.get(self, "direction")
 
     @direction.setter
-    def direction(self, value: pulumi.Input[Optional['FirewallDirection']]):
+    def direction(self, value: pulumi.Input[Optional[Union[_builtins.str, 'FirewallDirection']]]):
         pulumi.set(self, "direction", value)
 
     @_builtins.property
@@ -1411,14 +1411,14 @@ class FirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter(name="logLevel")
-    def log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The log level of the packets that match. Default: nolog.
         """
         return pulumi.get(self, "log_level")
 
     @log_level.setter
-    def log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "log_level", value)
 
     @_builtins.property
@@ -3012,7 +3012,7 @@ class VmAmdSevArgsDict(TypedDict):
     """
     Encryption of a guest's memory with AMD SEV. Any change restarts.
     """
-    type: pulumi.Input['VmAmdSevType']
+    type: pulumi.Input[Union[_builtins.str, 'VmAmdSevType']]
     """
     The kind of SEV. Required.
     """
@@ -3036,7 +3036,7 @@ class VmAmdSevArgsDict(TypedDict):
 @pulumi.input_type
 class VmAmdSevArgs:
     def __init__(__self__, *,
-                 type: pulumi.Input['VmAmdSevType'],
+                 type: pulumi.Input[Union[_builtins.str, 'VmAmdSevType']],
                  allow_smt: pulumi.Input[Optional[_builtins.bool]] = None,
                  kernel_hashes: pulumi.Input[Optional[_builtins.bool]] = None,
                  no_debug: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -3044,7 +3044,7 @@ class VmAmdSevArgs:
         """
         Encryption of a guest's memory with AMD SEV. Any change restarts.
 
-        :param pulumi.Input['VmAmdSevType'] type: The kind of SEV. Required.
+        :param pulumi.Input[Union[_builtins.str, 'VmAmdSevType']] type: The kind of SEV. Required.
         :param pulumi.Input[_builtins.bool] allow_smt: Allow a host with SMT, under snp. Default: true.
         :param pulumi.Input[_builtins.bool] kernel_hashes: Measure a directly booted kernel. Default: false.
         :param pulumi.Input[_builtins.bool] no_debug: Forbid debugging the guest. Default: false.
@@ -3062,14 +3062,14 @@ class VmAmdSevArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input['VmAmdSevType']:
+    def type(self) -> pulumi.Input[Union[_builtins.str, 'VmAmdSevType']]:
         """
         The kind of SEV. Required.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input['VmAmdSevType']):
+    def type(self, value: pulumi.Input[Union[_builtins.str, 'VmAmdSevType']]):
         pulumi.set(self, "type", value)
 
     @_builtins.property
@@ -3125,11 +3125,11 @@ class VmAudioArgsDict(TypedDict):
     """
     A sound card. Any change restarts.
     """
-    device: NotRequired[pulumi.Input[Optional['VmAudioDevice']]]
+    device: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDevice']]]]
     """
     The emulated card. Default: ich9-intel-hda.
     """
-    driver: NotRequired[pulumi.Input[Optional['VmAudioDriver']]]
+    driver: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDriver']]]]
     """
     Where the sound goes. Default: spice.
     """
@@ -3137,13 +3137,13 @@ class VmAudioArgsDict(TypedDict):
 @pulumi.input_type
 class VmAudioArgs:
     def __init__(__self__, *,
-                 device: pulumi.Input[Optional['VmAudioDevice']] = None,
-                 driver: pulumi.Input[Optional['VmAudioDriver']] = None):
+                 device: pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDevice']]] = None,
+                 driver: pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDriver']]] = None):
         """
         A sound card. Any change restarts.
 
-        :param pulumi.Input['VmAudioDevice'] device: The emulated card. Default: ich9-intel-hda.
-        :param pulumi.Input['VmAudioDriver'] driver: Where the sound goes. Default: spice.
+        :param pulumi.Input[Union[_builtins.str, 'VmAudioDevice']] device: The emulated card. Default: ich9-intel-hda.
+        :param pulumi.Input[Union[_builtins.str, 'VmAudioDriver']] driver: Where the sound goes. Default: spice.
         """
         if device is not None:
             pulumi.set(__self__, "device", device)
@@ -3152,26 +3152,26 @@ class VmAudioArgs:
 
     @_builtins.property
     @pulumi.getter
-    def device(self) -> pulumi.Input[Optional['VmAudioDevice']]:
+    def device(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDevice']]]:
         """
         The emulated card. Default: ich9-intel-hda.
         """
         return pulumi.get(self, "device")
 
     @device.setter
-    def device(self, value: pulumi.Input[Optional['VmAudioDevice']]):
+    def device(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDevice']]]):
         pulumi.set(self, "device", value)
 
     @_builtins.property
     @pulumi.getter
-    def driver(self) -> pulumi.Input[Optional['VmAudioDriver']]:
+    def driver(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDriver']]]:
         """
         Where the sound goes. Default: spice.
         """
         return pulumi.get(self, "driver")
 
     @driver.setter
-    def driver(self, value: pulumi.Input[Optional['VmAudioDriver']]):
+    def driver(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmAudioDriver']]]):
         pulumi.set(self, "driver", value)
 
 
@@ -3331,7 +3331,7 @@ class VmCloudInitArgsDict(TypedDict):
     """
     Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
     """
-    type: NotRequired[pulumi.Input[Optional['VmCloudInitType']]]
+    type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmCloudInitType']]]]
     """
     The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
     """
@@ -3366,7 +3366,7 @@ class VmCloudInitArgs:
                  snippets: pulumi.Input[Optional['VmCloudInitSnippetsArgs']] = None,
                  ssh_keys: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['VmCloudInitType']] = None,
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'VmCloudInitType']]] = None,
                  upgrade_packages: pulumi.Input[Optional[_builtins.bool]] = None,
                  user: pulumi.Input[Optional[_builtins.str]] = None,
                  user_data: pulumi.Input[Optional[_builtins.str]] = None,
@@ -3385,7 +3385,7 @@ class VmCloudInitArgs:
         :param pulumi.Input['VmCloudInitSnippetsArgs'] snippets: Snippet files that already exist, in place of parts of Proxmox's own drive. Default: none.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] ssh_keys: That user's public SSH keys. An entry may be a whole .pub or authorized_keys file. Default: none.
         :param pulumi.Input[_builtins.str] storage: Where the drive or seed ISO goes. Default: the template's drive stays; a new one goes beside the first disk, and a seed to a storage for ISOs, shared if there is one.
-        :param pulumi.Input['VmCloudInitType'] type: The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
+        :param pulumi.Input[Union[_builtins.str, 'VmCloudInitType']] type: The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         :param pulumi.Input[_builtins.bool] upgrade_packages: Upgrade the guest's packages at first boot. Default: true with Proxmox's own drive, false with userData and the like.
         :param pulumi.Input[_builtins.str] user: The user that gets the password and keys. Default: the image's default user.
         :param pulumi.Input[_builtins.str] user_data: Custom user data: cloud-config, a script, multipart MIME, Jinja, a Talos or Ignition config, or a script for cloudbase-init. It wins where it overlaps the other fields. The VM gets a seed ISO in place of Proxmox's drive. Default: none.
@@ -3558,14 +3558,14 @@ class VmCloudInitArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input[Optional['VmCloudInitType']]:
+    def type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmCloudInitType']]]:
         """
         The format of Proxmox's own drive. Beside userData and the like it can only be nocloud, for a Windows guest that reads that. Default: configdrive2 for Windows, else nocloud.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input[Optional['VmCloudInitType']]):
+    def type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmCloudInitType']]]):
         pulumi.set(self, "type", value)
 
     @_builtins.property
@@ -3715,7 +3715,7 @@ class VmDiskArgsDict(TypedDict):
     """
     A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
     """
-    aio: NotRequired[pulumi.Input[Optional['VmDiskAio']]]
+    aio: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDiskAio']]]]
     """
     The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
     """
@@ -3723,7 +3723,7 @@ class VmDiskArgsDict(TypedDict):
     """
     Include the disk in backups. Default: true. Never restarts.
     """
-    cache: NotRequired[pulumi.Input[Optional['VmDiskCache']]]
+    cache: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDiskCache']]]]
     """
     The host's caching. Default: none. A change restarts.
     """
@@ -3743,7 +3743,7 @@ class VmDiskArgsDict(TypedDict):
     """
     Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
     """
-    format: NotRequired[pulumi.Input[Optional['DiskFormat']]]
+    format: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]]
     """
     The image format. Default: the storage's. A change converts the disk, live.
     """
@@ -3835,7 +3835,7 @@ class VmDiskArgsDict(TypedDict):
     """
     The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
     """
-    on_disk_copy: NotRequired[pulumi.Input[Optional['VmDiskOnDiskCopy']]]
+    on_disk_copy: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnDiskCopy']]]]
     """
     With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
     """
@@ -3847,7 +3847,7 @@ class VmDiskArgsDict(TypedDict):
     """
     The number of SCSI queues. Default: 1. A change restarts.
     """
-    read_error: NotRequired[pulumi.Input[Optional['VmDiskOnError']]]
+    read_error: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]]
     """
     What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
     """
@@ -3891,7 +3891,7 @@ class VmDiskArgsDict(TypedDict):
     """
     An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
     """
-    write_error: NotRequired[pulumi.Input[Optional['VmDiskOnError']]]
+    write_error: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]]
     """
     What a failed write does. Default: enospc. Never restarts; it applies from the next start.
     """
@@ -3903,14 +3903,14 @@ class VmDiskArgsDict(TypedDict):
 @pulumi.input_type
 class VmDiskArgs:
     def __init__(__self__, *,
-                 aio: pulumi.Input[Optional['VmDiskAio']] = None,
+                 aio: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskAio']]] = None,
                  backup: pulumi.Input[Optional[_builtins.bool]] = None,
-                 cache: pulumi.Input[Optional['VmDiskCache']] = None,
+                 cache: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskCache']]] = None,
                  detect_zeroes: pulumi.Input[Optional[_builtins.bool]] = None,
                  discard: pulumi.Input[Optional[_builtins.bool]] = None,
                  disk_id: pulumi.Input[Optional[_builtins.str]] = None,
                  ephemeral: pulumi.Input[Optional[_builtins.bool]] = None,
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  host_path: pulumi.Input[Optional[_builtins.str]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  iops: pulumi.Input[Optional[_builtins.int]] = None,
@@ -3933,10 +3933,10 @@ class VmDiskArgs:
                  mbps_write_burst: pulumi.Input[Optional[_builtins.float]] = None,
                  mbps_write_burst_time: pulumi.Input[Optional[_builtins.str]] = None,
                  model: pulumi.Input[Optional[_builtins.str]] = None,
-                 on_disk_copy: pulumi.Input[Optional['VmDiskOnDiskCopy']] = None,
+                 on_disk_copy: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnDiskCopy']]] = None,
                  product: pulumi.Input[Optional[_builtins.str]] = None,
                  queues: pulumi.Input[Optional[_builtins.int]] = None,
-                 read_error: pulumi.Input[Optional['VmDiskOnError']] = None,
+                 read_error: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]] = None,
                  read_only: pulumi.Input[Optional[_builtins.bool]] = None,
                  replicate: pulumi.Input[Optional[_builtins.bool]] = None,
                  scsi_block: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -3947,19 +3947,19 @@ class VmDiskArgs:
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
                  vendor: pulumi.Input[Optional[_builtins.str]] = None,
                  volume: pulumi.Input[Optional[_builtins.str]] = None,
-                 write_error: pulumi.Input[Optional['VmDiskOnError']] = None,
+                 write_error: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]] = None,
                  wwn: pulumi.Input[Optional[_builtins.str]] = None):
         """
         A disk of a VM. Unless it is a Disk resource or an existing volume, it lives and dies with the VM.
 
-        :param pulumi.Input['VmDiskAio'] aio: The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDiskAio']] aio: The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
         :param pulumi.Input[_builtins.bool] backup: Include the disk in backups. Default: true. Never restarts.
-        :param pulumi.Input['VmDiskCache'] cache: The host's caching. Default: none. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDiskCache']] cache: The host's caching. Default: none. A change restarts.
         :param pulumi.Input[_builtins.bool] detect_zeroes: Turn writes of zeroes into holes. Default: true. Never restarts; it applies from the next start.
         :param pulumi.Input[_builtins.bool] discard: Pass the guest's trims on to the storage. Default: false. A change restarts.
         :param pulumi.Input[_builtins.str] disk_id: The id of a Disk resource, whose data outlives the VM, in place of storage, size, format and image. Default: none.
         :param pulumi.Input[_builtins.bool] ephemeral: Throw the guest's writes away when the VM stops (Proxmox's snapshot option). Default: false. Never restarts; it applies from the next start.
-        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the disk, live.
+        :param pulumi.Input[Union[_builtins.str, 'DiskFormat']] format: The image format. Default: the storage's. A change converts the disk, live.
         :param pulumi.Input[_builtins.str] host_path: A block device of the host, in place of storage, size, format and image. Needs root@pam. Default: none.
         :param pulumi.Input[_builtins.str] image: The volume to fill a new disk from, such as an Image's. A later change touches nothing, unless rebuild is auto. Default: blank.
         :param pulumi.Input[_builtins.int] iops: The limit on reads and writes together, in operations a second. Default: 0, none. Never restarts.
@@ -3982,10 +3982,10 @@ class VmDiskArgs:
         :param pulumi.Input[_builtins.float] mbps_write_burst: What a burst may exceed mbpsWrite up to, in MiB/s. Default: 0, no bursts. Never restarts.
         :param pulumi.Input[_builtins.str] mbps_write_burst_time: How long mbpsWriteBurst may last, such as 10s. Default: 1s. Never restarts.
         :param pulumi.Input[_builtins.str] model: The model that an IDE disk reports. Default: QEMU HARDDISK. Never restarts; the guest sees it after its next start.
-        :param pulumi.Input['VmDiskOnDiskCopy'] on_disk_copy: With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
+        :param pulumi.Input[Union[_builtins.str, 'VmDiskOnDiskCopy']] on_disk_copy: With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
         :param pulumi.Input[_builtins.str] product: The product that a SCSI disk reports. Default: QEMU HARDDISK. A change restarts.
         :param pulumi.Input[_builtins.int] queues: The number of SCSI queues. Default: 1. A change restarts.
-        :param pulumi.Input['VmDiskOnError'] read_error: What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
+        :param pulumi.Input[Union[_builtins.str, 'VmDiskOnError']] read_error: What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
         :param pulumi.Input[_builtins.bool] read_only: Forbid writes. On scsi and virtio. Default: false. A change restarts.
         :param pulumi.Input[_builtins.bool] replicate: Include the disk in storage replication. Default: true. Never restarts.
         :param pulumi.Input[_builtins.bool] scsi_block: Pass SCSI commands through to a hostPath. Default: false. Never restarts; it applies from the next start.
@@ -3996,7 +3996,7 @@ class VmDiskArgs:
         :param pulumi.Input[_builtins.str] storage: The storage. A new disk needs one; a clone's defaults to the template's. A change moves the disk, live.
         :param pulumi.Input[_builtins.str] vendor: The vendor that a SCSI disk reports. Default: QEMU. A change restarts.
         :param pulumi.Input[_builtins.str] volume: An existing volume, such as an iSCSI LUN, in place of storage, size, format and image. It is attached, and never grown, moved or freed. A change swaps it. Default: none.
-        :param pulumi.Input['VmDiskOnError'] write_error: What a failed write does. Default: enospc. Never restarts; it applies from the next start.
+        :param pulumi.Input[Union[_builtins.str, 'VmDiskOnError']] write_error: What a failed write does. Default: enospc. Never restarts; it applies from the next start.
         :param pulumi.Input[_builtins.str] wwn: The World Wide Name. Not on virtio. Default: none. Never restarts; the guest sees it after its next start.
         """
         if aio is not None:
@@ -4094,14 +4094,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def aio(self) -> pulumi.Input[Optional['VmDiskAio']]:
+    def aio(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDiskAio']]]:
         """
         The host's asynchronous I/O. Default: io_uring where the storage allows. A change restarts.
         """
         return pulumi.get(self, "aio")
 
     @aio.setter
-    def aio(self, value: pulumi.Input[Optional['VmDiskAio']]):
+    def aio(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskAio']]]):
         pulumi.set(self, "aio", value)
 
     @_builtins.property
@@ -4118,14 +4118,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def cache(self) -> pulumi.Input[Optional['VmDiskCache']]:
+    def cache(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDiskCache']]]:
         """
         The host's caching. Default: none. A change restarts.
         """
         return pulumi.get(self, "cache")
 
     @cache.setter
-    def cache(self, value: pulumi.Input[Optional['VmDiskCache']]):
+    def cache(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskCache']]]):
         pulumi.set(self, "cache", value)
 
     @_builtins.property
@@ -4178,14 +4178,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def format(self) -> pulumi.Input[Optional['DiskFormat']]:
+    def format(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]:
         """
         The image format. Default: the storage's. A change converts the disk, live.
         """
         return pulumi.get(self, "format")
 
     @format.setter
-    def format(self, value: pulumi.Input[Optional['DiskFormat']]):
+    def format(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]):
         pulumi.set(self, "format", value)
 
     @_builtins.property
@@ -4454,14 +4454,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter(name="onDiskCopy")
-    def on_disk_copy(self) -> pulumi.Input[Optional['VmDiskOnDiskCopy']]:
+    def on_disk_copy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnDiskCopy']]]:
         """
         With diskId: what to do if the slot holds a volume of the VM's own in the Disk's place, as after a restore or a move by hand. Neither volume is deleted. Default: refuse.
         """
         return pulumi.get(self, "on_disk_copy")
 
     @on_disk_copy.setter
-    def on_disk_copy(self, value: pulumi.Input[Optional['VmDiskOnDiskCopy']]):
+    def on_disk_copy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnDiskCopy']]]):
         pulumi.set(self, "on_disk_copy", value)
 
     @_builtins.property
@@ -4490,14 +4490,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter(name="readError")
-    def read_error(self) -> pulumi.Input[Optional['VmDiskOnError']]:
+    def read_error(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]:
         """
         What a failed read does; not enospc. Default: report. Never restarts; it applies from the next start.
         """
         return pulumi.get(self, "read_error")
 
     @read_error.setter
-    def read_error(self, value: pulumi.Input[Optional['VmDiskOnError']]):
+    def read_error(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]):
         pulumi.set(self, "read_error", value)
 
     @_builtins.property
@@ -4622,14 +4622,14 @@ class VmDiskArgs:
 
     @_builtins.property
     @pulumi.getter(name="writeError")
-    def write_error(self) -> pulumi.Input[Optional['VmDiskOnError']]:
+    def write_error(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]:
         """
         What a failed write does. Default: enospc. Never restarts; it applies from the next start.
         """
         return pulumi.get(self, "write_error")
 
     @write_error.setter
-    def write_error(self, value: pulumi.Input[Optional['VmDiskOnError']]):
+    def write_error(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDiskOnError']]]):
         pulumi.set(self, "write_error", value)
 
     @_builtins.property
@@ -4649,7 +4649,7 @@ class VmEfiDiskArgsDict(TypedDict):
     """
     The disk that keeps OVMF's variables.
     """
-    format: NotRequired[pulumi.Input[Optional['DiskFormat']]]
+    format: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]]
     """
     The image format. Default: the storage's. A change converts it, live.
     """
@@ -4661,7 +4661,7 @@ class VmEfiDiskArgsDict(TypedDict):
     """
     The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
     """
-    type: NotRequired[pulumi.Input[Optional['VmEfiDiskType']]]
+    type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmEfiDiskType']]]]
     """
     The size of the variable store, fixed at creation. Default: 4m.
     """
@@ -4669,17 +4669,17 @@ class VmEfiDiskArgsDict(TypedDict):
 @pulumi.input_type
 class VmEfiDiskArgs:
     def __init__(__self__, *,
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  pre_enrolled_keys: pulumi.Input[Optional[_builtins.bool]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['VmEfiDiskType']] = None):
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'VmEfiDiskType']]] = None):
         """
         The disk that keeps OVMF's variables.
 
-        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts it, live.
+        :param pulumi.Input[Union[_builtins.str, 'DiskFormat']] format: The image format. Default: the storage's. A change converts it, live.
         :param pulumi.Input[_builtins.bool] pre_enrolled_keys: Start with the Microsoft and distribution keys, and Secure Boot on. Fixed at creation. Default: false.
         :param pulumi.Input[_builtins.str] storage: The storage. Default: the first disk's. A change moves it: live, but with a restart to a block storage below machine version 10.
-        :param pulumi.Input['VmEfiDiskType'] type: The size of the variable store, fixed at creation. Default: 4m.
+        :param pulumi.Input[Union[_builtins.str, 'VmEfiDiskType']] type: The size of the variable store, fixed at creation. Default: 4m.
         """
         if format is not None:
             pulumi.set(__self__, "format", format)
@@ -4692,14 +4692,14 @@ class VmEfiDiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def format(self) -> pulumi.Input[Optional['DiskFormat']]:
+    def format(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]:
         """
         The image format. Default: the storage's. A change converts it, live.
         """
         return pulumi.get(self, "format")
 
     @format.setter
-    def format(self, value: pulumi.Input[Optional['DiskFormat']]):
+    def format(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]):
         pulumi.set(self, "format", value)
 
     @_builtins.property
@@ -4728,14 +4728,14 @@ class VmEfiDiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input[Optional['VmEfiDiskType']]:
+    def type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmEfiDiskType']]]:
         """
         The size of the variable store, fixed at creation. Default: 4m.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input[Optional['VmEfiDiskType']]):
+    def type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmEfiDiskType']]]):
         pulumi.set(self, "type", value)
 
 
@@ -4751,11 +4751,11 @@ class VmFirewallArgsDict(TypedDict):
     """
     Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
     """
-    input_log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    input_log_level: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]]
     """
     The log level of the packets that inputPolicy refuses. Default: nolog.
     """
-    input_policy: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    input_policy: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]]
     """
     What happens to incoming packets that no rule matches. Default: DROP.
     """
@@ -4771,11 +4771,11 @@ class VmFirewallArgsDict(TypedDict):
     """
     Let IPv6 neighbour discovery through. Default: true.
     """
-    output_log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    output_log_level: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]]
     """
     The log level of the packets that outputPolicy refuses. Default: nolog.
     """
-    output_policy: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    output_policy: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]]
     """
     What happens to outgoing packets that no rule matches. Default: ACCEPT.
     """
@@ -4793,13 +4793,13 @@ class VmFirewallArgs:
     def __init__(__self__, *,
                  dhcp: pulumi.Input[Optional[_builtins.bool]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 input_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
-                 input_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 input_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
+                 input_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  ip_filter: pulumi.Input[Optional[_builtins.bool]] = None,
                  mac_filter: pulumi.Input[Optional[_builtins.bool]] = None,
                  ndp: pulumi.Input[Optional[_builtins.bool]] = None,
-                 output_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
-                 output_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 output_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
+                 output_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  router_advertisements: pulumi.Input[Optional[_builtins.bool]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input['VmFirewallRuleArgs']]]] = None):
         """
@@ -4807,13 +4807,13 @@ class VmFirewallArgs:
 
         :param pulumi.Input[_builtins.bool] dhcp: Let DHCP through. Default: Proxmox's.
         :param pulumi.Input[_builtins.bool] enabled: Filter the NICs that have firewall: true. The datacenter's firewall must be on too. Default: false, or the template's.
-        :param pulumi.Input['VmFirewallLogLevel'] input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
-        :param pulumi.Input['VmFirewallAction'] input_policy: What happens to incoming packets that no rule matches. Default: DROP.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] input_log_level: The log level of the packets that inputPolicy refuses. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] input_policy: What happens to incoming packets that no rule matches. Default: DROP.
         :param pulumi.Input[_builtins.bool] ip_filter: Drop packets whose source is not in the guest's ipfilter-net* IP sets. Default: false.
         :param pulumi.Input[_builtins.bool] mac_filter: Drop packets that do not come from the NIC's own MAC address. Default: true.
         :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
-        :param pulumi.Input['VmFirewallLogLevel'] output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
-        :param pulumi.Input['VmFirewallAction'] output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] output_log_level: The log level of the packets that outputPolicy refuses. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] output_policy: What happens to outgoing packets that no rule matches. Default: ACCEPT.
         :param pulumi.Input[_builtins.bool] router_advertisements: Let the guest advertise itself as an IPv6 router. Default: false.
         :param pulumi.Input[Sequence[pulumi.Input['VmFirewallRuleArgs']]] rules: All of the guest's rules, in order: the first that matches decides, and any other rule is removed. Default: the template's.
         """
@@ -4866,26 +4866,26 @@ class VmFirewallArgs:
 
     @_builtins.property
     @pulumi.getter(name="inputLogLevel")
-    def input_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def input_log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The log level of the packets that inputPolicy refuses. Default: nolog.
         """
         return pulumi.get(self, "input_log_level")
 
     @input_log_level.setter
-    def input_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def input_log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "input_log_level", value)
 
     @_builtins.property
     @pulumi.getter(name="inputPolicy")
-    def input_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def input_policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to incoming packets that no rule matches. Default: DROP.
         """
         return pulumi.get(self, "input_policy")
 
     @input_policy.setter
-    def input_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def input_policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "input_policy", value)
 
     @_builtins.property
@@ -4926,26 +4926,26 @@ class VmFirewallArgs:
 
     @_builtins.property
     @pulumi.getter(name="outputLogLevel")
-    def output_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def output_log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The log level of the packets that outputPolicy refuses. Default: nolog.
         """
         return pulumi.get(self, "output_log_level")
 
     @output_log_level.setter
-    def output_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def output_log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "output_log_level", value)
 
     @_builtins.property
     @pulumi.getter(name="outputPolicy")
-    def output_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def output_policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to outgoing packets that no rule matches. Default: ACCEPT.
         """
         return pulumi.get(self, "output_policy")
 
     @output_policy.setter
-    def output_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def output_policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "output_policy", value)
 
     @_builtins.property
@@ -4977,7 +4977,7 @@ class VmFirewallRuleArgsDict(TypedDict):
     """
     A rule of a guest's firewall.
     """
-    action: NotRequired[pulumi.Input[Optional['VmFirewallAction']]]
+    action: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]]
     """
     What happens to them. Give this or securityGroup.
     """
@@ -4993,7 +4993,7 @@ class VmFirewallRuleArgsDict(TypedDict):
     """
     Like sourcePort. Default: any.
     """
-    direction: NotRequired[pulumi.Input[Optional['VmFirewallDirection']]]
+    direction: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallDirection']]]]
     """
     Which packets the rule is for. Default: in.
     """
@@ -5005,7 +5005,7 @@ class VmFirewallRuleArgsDict(TypedDict):
     """
     The ICMP type, such as echo-request. Default: any.
     """
-    log_level: NotRequired[pulumi.Input[Optional['VmFirewallLogLevel']]]
+    log_level: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]]
     """
     The log level of the packets that match. Default: nolog.
     """
@@ -5037,14 +5037,14 @@ class VmFirewallRuleArgsDict(TypedDict):
 @pulumi.input_type
 class VmFirewallRuleArgs:
     def __init__(__self__, *,
-                 action: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 action: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
                  destination: pulumi.Input[Optional[_builtins.str]] = None,
                  destination_port: pulumi.Input[Optional[_builtins.str]] = None,
-                 direction: pulumi.Input[Optional['VmFirewallDirection']] = None,
+                 direction: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallDirection']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  icmp_type: pulumi.Input[Optional[_builtins.str]] = None,
-                 log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  macro: pulumi.Input[Optional[_builtins.str]] = None,
                  nic: pulumi.Input[Optional[_builtins.str]] = None,
                  protocol: pulumi.Input[Optional[_builtins.str]] = None,
@@ -5054,14 +5054,14 @@ class VmFirewallRuleArgs:
         """
         A rule of a guest's firewall.
 
-        :param pulumi.Input['VmFirewallAction'] action: What happens to them. Give this or securityGroup.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] action: What happens to them. Give this or securityGroup.
         :param pulumi.Input[_builtins.str] comment: A line of text. Default: none.
         :param pulumi.Input[_builtins.str] destination: Like source. Default: any.
         :param pulumi.Input[_builtins.str] destination_port: Like sourcePort. Default: any.
-        :param pulumi.Input['VmFirewallDirection'] direction: Which packets the rule is for. Default: in.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallDirection']] direction: Which packets the rule is for. Default: in.
         :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
         :param pulumi.Input[_builtins.str] icmp_type: The ICMP type, such as echo-request. Default: any.
-        :param pulumi.Input['VmFirewallLogLevel'] log_level: The log level of the packets that match. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] log_level: The log level of the packets that match. Default: nolog.
         :param pulumi.Input[_builtins.str] macro: One of Proxmox's macros, such as SSH or Ping, in place of a protocol and ports. Default: none.
         :param pulumi.Input[_builtins.str] nic: The slot of the NIC that the rule is for. Default: all.
         :param pulumi.Input[_builtins.str] protocol: The protocol, such as tcp, udp or icmp. Default: any.
@@ -5100,14 +5100,14 @@ class VmFirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter
-    def action(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def action(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to them. Give this or securityGroup.
         """
         return pulumi.get(self, "action")
 
     @action.setter
-    def action(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def action(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "action", value)
 
     @_builtins.property
@@ -5148,14 +5148,14 @@ class VmFirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter
-    def direction(self) -> pulumi.Input[Optional['VmFirewallDirection']]:
+    def direction(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallDirection']]]:
         """
         Which packets the rule is for. Default: in.
         """
         return pulumi.get(self, "direction")
 
     @direction.setter
-    def direction(self, value: pulumi.Input[Optional['VmFirewallDirection']]):
+    def direction(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallDirection']]]):
         pulumi.set(self, "direction", value)
 
     @_builtins.property
@@ -5184,14 +5184,14 @@ class VmFirewallRuleArgs:
 
     @_builtins.property
     @pulumi.getter(name="logLevel")
-    def log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The log level of the packets that match. Default: nolog.
         """
         return pulumi.get(self, "log_level")
 
     @log_level.setter
-    def log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "log_level", value)
 
     @_builtins.property
@@ -5279,7 +5279,7 @@ class VmGroupDataDisksArgsDict(TypedDict):
     """
     The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
     """
-    format: NotRequired[pulumi.Input[Optional['DiskFormat']]]
+    format: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]]
     """
     The image format. Default: the storage's. A change converts the Disk, like a move.
     """
@@ -5295,7 +5295,7 @@ class VmGroupDataDisksArgsDict(TypedDict):
     """
     Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
     """
-    restart: NotRequired[pulumi.Input[Optional['DiskRestart']]]
+    restart: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]]]
     """
     Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
     """
@@ -5313,11 +5313,11 @@ class VmGroupDataDisksArgs:
     def __init__(__self__, *,
                  count: pulumi.Input[_builtins.int],
                  storage: pulumi.Input[_builtins.str],
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  protect: pulumi.Input[Optional[_builtins.bool]] = None,
-                 restart: pulumi.Input[Optional['DiskRestart']] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]] = None,
                  size: pulumi.Input[Optional[_builtins.str]] = None,
                  slot: pulumi.Input[Optional[_builtins.str]] = None):
         """
@@ -5325,11 +5325,11 @@ class VmGroupDataDisksArgs:
 
         :param pulumi.Input[_builtins.int] count: The number of Disks, at least the group's count. Those beyond it wait, detached, for their members. Lowering this deletes the last Disks and their data, so do not derive it from the group's count.
         :param pulumi.Input[_builtins.str] storage: The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
-        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the Disk, like a move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskFormat']] format: The image format. Default: the storage's. A change converts the Disk, like a move.
         :param pulumi.Input[_builtins.str] image: The volume to fill the Disk from. It is read at creation only. Default: blank.
         :param pulumi.Input[_builtins.str] node: Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
         :param pulumi.Input[_builtins.bool] protect: Pulumi's protect option, for the Disks alone: no run deletes one until an update has turned this off. Default: the group's own option.
-        :param pulumi.Input['DiskRestart'] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskRestart']] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         :param pulumi.Input[_builtins.str] size: The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
         :param pulumi.Input[_builtins.str] slot: The slot of each member's Disk. Options such as serial go in that slot of vm.disks. Default: scsi1.
         """
@@ -5376,14 +5376,14 @@ class VmGroupDataDisksArgs:
 
     @_builtins.property
     @pulumi.getter
-    def format(self) -> pulumi.Input[Optional['DiskFormat']]:
+    def format(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]:
         """
         The image format. Default: the storage's. A change converts the Disk, like a move.
         """
         return pulumi.get(self, "format")
 
     @format.setter
-    def format(self, value: pulumi.Input[Optional['DiskFormat']]):
+    def format(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]):
         pulumi.set(self, "format", value)
 
     @_builtins.property
@@ -5424,14 +5424,14 @@ class VmGroupDataDisksArgs:
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['DiskRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]]:
         """
         Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['DiskRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -5479,7 +5479,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
     """
-    agent_type: NotRequired[pulumi.Input[Optional['VmAgentType']]]
+    agent_type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]]]
     """
     The kind of channel to the agent. Default: virtio. A change restarts.
     """
@@ -5487,7 +5487,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
     """
-    architecture: NotRequired[pulumi.Input[Optional['VmArchitecture']]]
+    architecture: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]]]
     """
     The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
     """
@@ -5503,7 +5503,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
     """
-    bios: NotRequired[pulumi.Input[Optional['VmBios']]]
+    bios: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]]]
     """
     The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
     """
@@ -5555,7 +5555,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
     """
-    destroy_mode: NotRequired[pulumi.Input[Optional['VmDestroyMode']]]
+    destroy_mode: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]]
     """
     How the VM is powered off before it is deleted. Default: auto. Never restarts.
     """
@@ -5587,11 +5587,11 @@ class VmGroupVmArgsDict(TypedDict):
     """
     The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
     """
-    hotplug: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]]
+    hotplug: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]]]
     """
     What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
     """
-    hugepages: NotRequired[pulumi.Input[Optional['VmHugepages']]]
+    hugepages: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]]]
     """
     Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
     """
@@ -5603,7 +5603,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
     """
-    keyboard: NotRequired[pulumi.Input[Optional['VmKeyboard']]]
+    keyboard: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]]]
     """
     The console's keyboard layout. Default: the datacenter's. A change restarts.
     """
@@ -5655,7 +5655,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Start the VM when its node boots. Default: true, or the template's. Never restarts.
     """
-    os_type: NotRequired[pulumi.Input[Optional['VmOsType']]]
+    os_type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]]]
     """
     The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
     """
@@ -5667,7 +5667,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     The pool that the VM is in. Default: none. Never restarts.
     """
-    power_state: NotRequired[pulumi.Input[Optional['VmPowerState']]]
+    power_state: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]]
     """
     Whether the VM runs. Default: it is started at creation, then left alone.
     """
@@ -5675,15 +5675,15 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
     """
-    rebuild: NotRequired[pulumi.Input[Optional['VmRebuild']]]
+    rebuild: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]]]
     """
     What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
     """
-    removed_disks: NotRequired[pulumi.Input[Optional['VmRemovedDisks']]]
+    removed_disks: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]]
     """
     What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
     """
-    restart: NotRequired[pulumi.Input[Optional['VmRestart']]]
+    restart: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]]
     """
     Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
     """
@@ -5703,7 +5703,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
     """
-    scsi_controller: NotRequired[pulumi.Input[Optional['VmScsiController']]]
+    scsi_controller: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]]]
     """
     The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
     """
@@ -5755,7 +5755,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     The display. Default: std. A change restarts.
     """
-    viommu: NotRequired[pulumi.Input[Optional['VmViommu']]]
+    viommu: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]]]
     """
     Give the guest an IOMMU. Default: none. A change restarts.
     """
@@ -5763,7 +5763,7 @@ class VmGroupVmArgsDict(TypedDict):
     """
     Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
     """
-    wait_for: NotRequired[pulumi.Input[Optional['VmWaitFor']]]
+    wait_for: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]]
     """
     When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
     """
@@ -5787,13 +5787,13 @@ class VmGroupVmArgs:
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
-                 agent_type: pulumi.Input[Optional['VmAgentType']] = None,
+                 agent_type: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]] = None,
                  amd_sev: pulumi.Input[Optional['VmAmdSevArgs']] = None,
-                 architecture: pulumi.Input[Optional['VmArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]] = None,
                  audio: pulumi.Input[Optional['VmAudioArgs']] = None,
                  balloon: pulumi.Input[Optional[_builtins.str]] = None,
                  balloon_shares: pulumi.Input[Optional[_builtins.int]] = None,
-                 bios: pulumi.Input[Optional['VmBios']] = None,
+                 bios: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]] = None,
                  boot_order: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  cdroms: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]] = None,
                  clone: pulumi.Input[Optional['VmCloneArgs']] = None,
@@ -5806,7 +5806,7 @@ class VmGroupVmArgs:
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]] = None,
                  efi_disk: pulumi.Input[Optional['VmEfiDiskArgs']] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
@@ -5814,11 +5814,11 @@ class VmGroupVmArgs:
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional['VmHaArgs']] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
-                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]] = None,
-                 hugepages: pulumi.Input[Optional['VmHugepages']] = None,
+                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]] = None,
+                 hugepages: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]] = None,
                  is_template: pulumi.Input[Optional[_builtins.bool]] = None,
                  keep_hugepages: pulumi.Input[Optional[_builtins.bool]] = None,
-                 keyboard: pulumi.Input[Optional['VmKeyboard']] = None,
+                 keyboard: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]] = None,
                  kvm: pulumi.Input[Optional[_builtins.bool]] = None,
                  kvm_arguments: pulumi.Input[Optional[_builtins.str]] = None,
                  local_time: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -5831,19 +5831,19 @@ class VmGroupVmArgs:
                  numa: pulumi.Input[Optional[_builtins.bool]] = None,
                  numa_nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgs']]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['VmOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]] = None,
                  pci_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgs']]]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 rebuild: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['VmRestoreArgs']] = None,
                  rng: pulumi.Input[Optional['VmRngArgs']] = None,
                  safety_backup: pulumi.Input[Optional['VmSafetyBackupArgs']] = None,
-                 scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
+                 scsi_controller: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
                  shutdown_timeout: pulumi.Input[Optional[_builtins.str]] = None,
@@ -5856,9 +5856,9 @@ class VmGroupVmArgs:
                  usb_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]] = None,
                  vcpus: pulumi.Input[Optional[_builtins.int]] = None,
                  vga: pulumi.Input[Optional['VmVgaArgs']] = None,
-                 viommu: pulumi.Input[Optional['VmViommu']] = None,
+                 viommu: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]] = None,
                  virtiofs: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgs']]]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  watchdog: pulumi.Input[Optional['VmWatchdogArgs']] = None):
@@ -5869,13 +5869,13 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
-        :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmAgentType']] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
         :param pulumi.Input['VmAmdSevArgs'] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
-        :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmArchitecture']] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
         :param pulumi.Input['VmAudioArgs'] audio: A sound card. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] balloon: The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
         :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
-        :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmBios']] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
@@ -5888,7 +5888,7 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.str] cpu_type: The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
         :param pulumi.Input[_builtins.int] cpu_units: The VM's CPU weight against other VMs. Default: 100. Never restarts.
         :param pulumi.Input[_builtins.str] description: The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmDiskArgs']]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
         :param pulumi.Input['VmEfiDiskArgs'] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
@@ -5896,11 +5896,11 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input['VmHaArgs'] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
         :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
-        :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+        :param pulumi.Input[Union[_builtins.str, 'VmHugepages']] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
         :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
-        :param pulumi.Input['VmKeyboard'] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmKeyboard']] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
         :param pulumi.Input[_builtins.bool] kvm: Use hardware virtualisation. Default: true. A change restarts.
         :param pulumi.Input[_builtins.str] kvm_arguments: More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.bool] local_time: Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
@@ -5913,19 +5913,19 @@ class VmGroupVmArgs:
         :param pulumi.Input[_builtins.bool] numa: Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmNumaNodeArgs']]] numa_nodes: NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
         :param pulumi.Input[_builtins.bool] on_boot: Start the VM when its node boots. Default: true, or the template's. Never restarts.
-        :param pulumi.Input['VmOsType'] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmOsType']] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmPciDeviceArgs']]] pci_devices: PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmRebuild']] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input['VmRestoreArgs'] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input['VmRngArgs'] rng: A source of entropy for the guest. Default: none. A change restarts.
         :param pulumi.Input['VmSafetyBackupArgs'] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
-        :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmScsiController']] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmSerialPortArgs']]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] shutdown_timeout: How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
@@ -5938,9 +5938,9 @@ class VmGroupVmArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
         :param pulumi.Input['VmVgaArgs'] vga: The display. Default: std. A change restarts.
-        :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmViommu']] viommu: Give the guest an IOMMU. Default: none. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmVirtiofsArgs']]] virtiofs: Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         :param pulumi.Input['VmWatchdogArgs'] watchdog: A hardware watchdog. Default: none. A change restarts.
@@ -6154,14 +6154,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="agentType")
-    def agent_type(self) -> pulumi.Input[Optional['VmAgentType']]:
+    def agent_type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]]:
         """
         The kind of channel to the agent. Default: virtio. A change restarts.
         """
         return pulumi.get(self, "agent_type")
 
     @agent_type.setter
-    def agent_type(self, value: pulumi.Input[Optional['VmAgentType']]):
+    def agent_type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]]):
         pulumi.set(self, "agent_type", value)
 
     @_builtins.property
@@ -6178,14 +6178,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def architecture(self) -> pulumi.Input[Optional['VmArchitecture']]:
+    def architecture(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]]:
         """
         The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
         """
         return pulumi.get(self, "architecture")
 
     @architecture.setter
-    def architecture(self, value: pulumi.Input[Optional['VmArchitecture']]):
+    def architecture(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]]):
         pulumi.set(self, "architecture", value)
 
     @_builtins.property
@@ -6226,14 +6226,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def bios(self) -> pulumi.Input[Optional['VmBios']]:
+    def bios(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]]:
         """
         The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         """
         return pulumi.get(self, "bios")
 
     @bios.setter
-    def bios(self, value: pulumi.Input[Optional['VmBios']]):
+    def bios(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]]):
         pulumi.set(self, "bios", value)
 
     @_builtins.property
@@ -6382,14 +6382,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="destroyMode")
-    def destroy_mode(self) -> pulumi.Input[Optional['VmDestroyMode']]:
+    def destroy_mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]:
         """
         How the VM is powered off before it is deleted. Default: auto. Never restarts.
         """
         return pulumi.get(self, "destroy_mode")
 
     @destroy_mode.setter
-    def destroy_mode(self, value: pulumi.Input[Optional['VmDestroyMode']]):
+    def destroy_mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]):
         pulumi.set(self, "destroy_mode", value)
 
     @_builtins.property
@@ -6478,26 +6478,26 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]:
+    def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]]:
         """
         What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         """
         return pulumi.get(self, "hotplug")
 
     @hotplug.setter
-    def hotplug(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]):
+    def hotplug(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]]):
         pulumi.set(self, "hotplug", value)
 
     @_builtins.property
     @pulumi.getter
-    def hugepages(self) -> pulumi.Input[Optional['VmHugepages']]:
+    def hugepages(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]]:
         """
         Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         """
         return pulumi.get(self, "hugepages")
 
     @hugepages.setter
-    def hugepages(self, value: pulumi.Input[Optional['VmHugepages']]):
+    def hugepages(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]]):
         pulumi.set(self, "hugepages", value)
 
     @_builtins.property
@@ -6526,14 +6526,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def keyboard(self) -> pulumi.Input[Optional['VmKeyboard']]:
+    def keyboard(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]]:
         """
         The console's keyboard layout. Default: the datacenter's. A change restarts.
         """
         return pulumi.get(self, "keyboard")
 
     @keyboard.setter
-    def keyboard(self, value: pulumi.Input[Optional['VmKeyboard']]):
+    def keyboard(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]]):
         pulumi.set(self, "keyboard", value)
 
     @_builtins.property
@@ -6682,14 +6682,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="osType")
-    def os_type(self) -> pulumi.Input[Optional['VmOsType']]:
+    def os_type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]]:
         """
         The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
         """
         return pulumi.get(self, "os_type")
 
     @os_type.setter
-    def os_type(self, value: pulumi.Input[Optional['VmOsType']]):
+    def os_type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]]):
         pulumi.set(self, "os_type", value)
 
     @_builtins.property
@@ -6718,14 +6718,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="powerState")
-    def power_state(self) -> pulumi.Input[Optional['VmPowerState']]:
+    def power_state(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]:
         """
         Whether the VM runs. Default: it is started at creation, then left alone.
         """
         return pulumi.get(self, "power_state")
 
     @power_state.setter
-    def power_state(self, value: pulumi.Input[Optional['VmPowerState']]):
+    def power_state(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]):
         pulumi.set(self, "power_state", value)
 
     @_builtins.property
@@ -6742,38 +6742,38 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
+    def rebuild(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]]:
         """
         What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         """
         return pulumi.get(self, "rebuild")
 
     @rebuild.setter
-    def rebuild(self, value: pulumi.Input[Optional['VmRebuild']]):
+    def rebuild(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]]):
         pulumi.set(self, "rebuild", value)
 
     @_builtins.property
     @pulumi.getter(name="removedDisks")
-    def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
+    def removed_disks(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]:
         """
         What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         """
         return pulumi.get(self, "removed_disks")
 
     @removed_disks.setter
-    def removed_disks(self, value: pulumi.Input[Optional['VmRemovedDisks']]):
+    def removed_disks(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]):
         pulumi.set(self, "removed_disks", value)
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['VmRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]:
         """
         Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['VmRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -6826,14 +6826,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="scsiController")
-    def scsi_controller(self) -> pulumi.Input[Optional['VmScsiController']]:
+    def scsi_controller(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]]:
         """
         The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         """
         return pulumi.get(self, "scsi_controller")
 
     @scsi_controller.setter
-    def scsi_controller(self, value: pulumi.Input[Optional['VmScsiController']]):
+    def scsi_controller(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]]):
         pulumi.set(self, "scsi_controller", value)
 
     @_builtins.property
@@ -6982,14 +6982,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def viommu(self) -> pulumi.Input[Optional['VmViommu']]:
+    def viommu(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]]:
         """
         Give the guest an IOMMU. Default: none. A change restarts.
         """
         return pulumi.get(self, "viommu")
 
     @viommu.setter
-    def viommu(self, value: pulumi.Input[Optional['VmViommu']]):
+    def viommu(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]]):
         pulumi.set(self, "viommu", value)
 
     @_builtins.property
@@ -7006,14 +7006,14 @@ class VmGroupVmArgs:
 
     @_builtins.property
     @pulumi.getter(name="waitFor")
-    def wait_for(self) -> pulumi.Input[Optional['VmWaitFor']]:
+    def wait_for(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]:
         """
         When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         """
         return pulumi.get(self, "wait_for")
 
     @wait_for.setter
-    def wait_for(self, value: pulumi.Input[Optional['VmWaitFor']]):
+    def wait_for(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]):
         pulumi.set(self, "wait_for", value)
 
     @_builtins.property
@@ -7073,7 +7073,7 @@ class VmHaArgsDict(TypedDict):
     """
     The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
     """
-    state: NotRequired[pulumi.Input[Optional['VmHaState']]]
+    state: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmHaState']]]]
     """
     The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
     """
@@ -7089,7 +7089,7 @@ class VmHaArgs:
                  max_relocate: pulumi.Input[Optional[_builtins.int]] = None,
                  max_restart: pulumi.Input[Optional[_builtins.int]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 state: pulumi.Input[Optional['VmHaState']] = None,
+                 state: pulumi.Input[Optional[Union[_builtins.str, 'VmHaState']]] = None,
                  strict: pulumi.Input[Optional[_builtins.bool]] = None):
         """
         A guest's place under the HA manager.
@@ -7098,7 +7098,7 @@ class VmHaArgs:
         :param pulumi.Input[_builtins.int] max_relocate: How many other nodes a failed start is tried on. Default: 1. Never restarts.
         :param pulumi.Input[_builtins.int] max_restart: How often a failed start is tried again on the same node. Default: 1. Never restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The preferred nodes, each a name or name:priority, higher first. They become a group on Proxmox VE 8 and a rule on 9. Default: any. Never restarts.
-        :param pulumi.Input['VmHaState'] state: The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
+        :param pulumi.Input[Union[_builtins.str, 'VmHaState']] state: The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         :param pulumi.Input[_builtins.bool] strict: Run on the preferred nodes only, even if all of them are down. Default: false. Never restarts.
         """
         if group is not None:
@@ -7164,14 +7164,14 @@ class VmHaArgs:
 
     @_builtins.property
     @pulumi.getter
-    def state(self) -> pulumi.Input[Optional['VmHaState']]:
+    def state(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmHaState']]]:
         """
         The state that the HA manager keeps the guest in. Default: started or stopped, as the guest is.
         """
         return pulumi.get(self, "state")
 
     @state.setter
-    def state(self, value: pulumi.Input[Optional['VmHaState']]):
+    def state(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmHaState']]]):
         pulumi.set(self, "state", value)
 
     @_builtins.property
@@ -7223,7 +7223,7 @@ class VmNicArgsDict(TypedDict):
     """
     The MAC address. Default: a random one, which then stays. A change replugs the NIC.
     """
-    model: NotRequired[pulumi.Input[Optional['VmNicModel']]]
+    model: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmNicModel']]]]
     """
     The emulated card. Default: virtio. A change replugs the NIC.
     """
@@ -7259,7 +7259,7 @@ class VmNicArgs:
                  ipv6: pulumi.Input[Optional[_builtins.str]] = None,
                  link_down: pulumi.Input[Optional[_builtins.bool]] = None,
                  mac: pulumi.Input[Optional[_builtins.str]] = None,
-                 model: pulumi.Input[Optional['VmNicModel']] = None,
+                 model: pulumi.Input[Optional[Union[_builtins.str, 'VmNicModel']]] = None,
                  mtu: pulumi.Input[Optional[_builtins.int]] = None,
                  queues: pulumi.Input[Optional[_builtins.int]] = None,
                  rate_limit: pulumi.Input[Optional[_builtins.float]] = None,
@@ -7276,7 +7276,7 @@ class VmNicArgs:
         :param pulumi.Input[_builtins.str] ipv6: The address that cloud-init sets, such as 2001:db8::5/64, or auto (SLAAC) or dhcp. Default: none. Never restarts.
         :param pulumi.Input[_builtins.bool] link_down: Pull the cable. Default: false. Never restarts.
         :param pulumi.Input[_builtins.str] mac: The MAC address. Default: a random one, which then stays. A change replugs the NIC.
-        :param pulumi.Input['VmNicModel'] model: The emulated card. Default: virtio. A change replugs the NIC.
+        :param pulumi.Input[Union[_builtins.str, 'VmNicModel']] model: The emulated card. Default: virtio. A change replugs the NIC.
         :param pulumi.Input[_builtins.int] mtu: The MTU in bytes, on virtio; 1 is the bridge's. Default: 1500 on Proxmox VE 8, the bridge's on 9. A change replugs the NIC.
         :param pulumi.Input[_builtins.int] queues: The number of packet queues, on virtio. Default: 0, a single one. A change replugs the NIC.
         :param pulumi.Input[_builtins.float] rate_limit: The limit on traffic, in MB/s. Default: 0, none. Never restarts.
@@ -7410,14 +7410,14 @@ class VmNicArgs:
 
     @_builtins.property
     @pulumi.getter
-    def model(self) -> pulumi.Input[Optional['VmNicModel']]:
+    def model(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmNicModel']]]:
         """
         The emulated card. Default: virtio. A change replugs the NIC.
         """
         return pulumi.get(self, "model")
 
     @model.setter
-    def model(self, value: pulumi.Input[Optional['VmNicModel']]):
+    def model(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmNicModel']]]):
         pulumi.set(self, "model", value)
 
     @_builtins.property
@@ -7497,7 +7497,7 @@ class VmNumaNodeArgsDict(TypedDict):
     """
     The node's memory, as a size such as 4G. No default: the nodes must add up to the VM's memory.
     """
-    policy: NotRequired[pulumi.Input[Optional['VmNumaNodePolicy']]]
+    policy: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmNumaNodePolicy']]]]
     """
     How strictly hostNodes is kept to. No default: hostNodes needs one.
     """
@@ -7508,14 +7508,14 @@ class VmNumaNodeArgs:
                  cpus: pulumi.Input[_builtins.str],
                  host_nodes: pulumi.Input[Optional[_builtins.str]] = None,
                  memory: pulumi.Input[Optional[_builtins.str]] = None,
-                 policy: pulumi.Input[Optional['VmNumaNodePolicy']] = None):
+                 policy: pulumi.Input[Optional[Union[_builtins.str, 'VmNumaNodePolicy']]] = None):
         """
         A NUMA node of the guest. Any change restarts.
 
         :param pulumi.Input[_builtins.str] cpus: The guest's cores in this node, such as 0-3. Required.
         :param pulumi.Input[_builtins.str] host_nodes: The host's NUMA nodes to take memory from, such as 0 or 0-1. Default: any.
         :param pulumi.Input[_builtins.str] memory: The node's memory, as a size such as 4G. No default: the nodes must add up to the VM's memory.
-        :param pulumi.Input['VmNumaNodePolicy'] policy: How strictly hostNodes is kept to. No default: hostNodes needs one.
+        :param pulumi.Input[Union[_builtins.str, 'VmNumaNodePolicy']] policy: How strictly hostNodes is kept to. No default: hostNodes needs one.
         """
         pulumi.set(__self__, "cpus", cpus)
         if host_nodes is not None:
@@ -7563,14 +7563,14 @@ class VmNumaNodeArgs:
 
     @_builtins.property
     @pulumi.getter
-    def policy(self) -> pulumi.Input[Optional['VmNumaNodePolicy']]:
+    def policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmNumaNodePolicy']]]:
         """
         How strictly hostNodes is kept to. No default: hostNodes needs one.
         """
         return pulumi.get(self, "policy")
 
     @policy.setter
-    def policy(self, value: pulumi.Input[Optional['VmNumaNodePolicy']]):
+    def policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmNumaNodePolicy']]]):
         pulumi.set(self, "policy", value)
 
 
@@ -7913,7 +7913,7 @@ class VmRngArgsDict(TypedDict):
     """
     That period, such as 500ms. Default: 1s.
     """
-    source: NotRequired[pulumi.Input[Optional['VmRngSource']]]
+    source: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmRngSource']]]]
     """
     The host's source. Default: /dev/urandom.
     """
@@ -7923,13 +7923,13 @@ class VmRngArgs:
     def __init__(__self__, *,
                  max_bytes: pulumi.Input[Optional[_builtins.int]] = None,
                  period: pulumi.Input[Optional[_builtins.str]] = None,
-                 source: pulumi.Input[Optional['VmRngSource']] = None):
+                 source: pulumi.Input[Optional[Union[_builtins.str, 'VmRngSource']]] = None):
         """
         A VirtIO source of entropy. Any change restarts.
 
         :param pulumi.Input[_builtins.int] max_bytes: The most bytes that the guest gets in each period; 0 is no limit. Default: 1024.
         :param pulumi.Input[_builtins.str] period: That period, such as 500ms. Default: 1s.
-        :param pulumi.Input['VmRngSource'] source: The host's source. Default: /dev/urandom.
+        :param pulumi.Input[Union[_builtins.str, 'VmRngSource']] source: The host's source. Default: /dev/urandom.
         """
         if max_bytes is not None:
             pulumi.set(__self__, "max_bytes", max_bytes)
@@ -7964,14 +7964,14 @@ class VmRngArgs:
 
     @_builtins.property
     @pulumi.getter
-    def source(self) -> pulumi.Input[Optional['VmRngSource']]:
+    def source(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRngSource']]]:
         """
         The host's source. Default: /dev/urandom.
         """
         return pulumi.get(self, "source")
 
     @source.setter
-    def source(self, value: pulumi.Input[Optional['VmRngSource']]):
+    def source(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRngSource']]]):
         pulumi.set(self, "source", value)
 
 
@@ -8278,7 +8278,7 @@ class VmTpmArgsDict(TypedDict):
     """
     The storage of its state. Default: the first disk's. A change moves it, and restarts.
     """
-    version: NotRequired[pulumi.Input[Optional['VmTpmVersion']]]
+    version: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmTpmVersion']]]]
     """
     The TPM's version, fixed at creation. Default: v2.0.
     """
@@ -8287,12 +8287,12 @@ class VmTpmArgsDict(TypedDict):
 class VmTpmArgs:
     def __init__(__self__, *,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
-                 version: pulumi.Input[Optional['VmTpmVersion']] = None):
+                 version: pulumi.Input[Optional[Union[_builtins.str, 'VmTpmVersion']]] = None):
         """
         A TPM and the disk for its state.
 
         :param pulumi.Input[_builtins.str] storage: The storage of its state. Default: the first disk's. A change moves it, and restarts.
-        :param pulumi.Input['VmTpmVersion'] version: The TPM's version, fixed at creation. Default: v2.0.
+        :param pulumi.Input[Union[_builtins.str, 'VmTpmVersion']] version: The TPM's version, fixed at creation. Default: v2.0.
         """
         if storage is not None:
             pulumi.set(__self__, "storage", storage)
@@ -8313,14 +8313,14 @@ class VmTpmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def version(self) -> pulumi.Input[Optional['VmTpmVersion']]:
+    def version(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmTpmVersion']]]:
         """
         The TPM's version, fixed at creation. Default: v2.0.
         """
         return pulumi.get(self, "version")
 
     @version.setter
-    def version(self, value: pulumi.Input[Optional['VmTpmVersion']]):
+    def version(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmTpmVersion']]]):
         pulumi.set(self, "version", value)
 
 
@@ -8402,7 +8402,7 @@ class VmVgaArgsDict(TypedDict):
     """
     A VM's display. Any change restarts.
     """
-    clipboard: NotRequired[pulumi.Input[Optional['VmVgaClipboard']]]
+    clipboard: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmVgaClipboard']]]]
     """
     Share the clipboard over VNC. Default: over SPICE only.
     """
@@ -8410,7 +8410,7 @@ class VmVgaArgsDict(TypedDict):
     """
     Its memory, as a size from 4M to 512M. Default: the card's.
     """
-    type: NotRequired[pulumi.Input[Optional['VmVgaType']]]
+    type: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmVgaType']]]]
     """
     The graphics card, or a serial port as the console. Default: std.
     """
@@ -8418,15 +8418,15 @@ class VmVgaArgsDict(TypedDict):
 @pulumi.input_type
 class VmVgaArgs:
     def __init__(__self__, *,
-                 clipboard: pulumi.Input[Optional['VmVgaClipboard']] = None,
+                 clipboard: pulumi.Input[Optional[Union[_builtins.str, 'VmVgaClipboard']]] = None,
                  memory: pulumi.Input[Optional[_builtins.str]] = None,
-                 type: pulumi.Input[Optional['VmVgaType']] = None):
+                 type: pulumi.Input[Optional[Union[_builtins.str, 'VmVgaType']]] = None):
         """
         A VM's display. Any change restarts.
 
-        :param pulumi.Input['VmVgaClipboard'] clipboard: Share the clipboard over VNC. Default: over SPICE only.
+        :param pulumi.Input[Union[_builtins.str, 'VmVgaClipboard']] clipboard: Share the clipboard over VNC. Default: over SPICE only.
         :param pulumi.Input[_builtins.str] memory: Its memory, as a size from 4M to 512M. Default: the card's.
-        :param pulumi.Input['VmVgaType'] type: The graphics card, or a serial port as the console. Default: std.
+        :param pulumi.Input[Union[_builtins.str, 'VmVgaType']] type: The graphics card, or a serial port as the console. Default: std.
         """
         if clipboard is not None:
             pulumi.set(__self__, "clipboard", clipboard)
@@ -8437,14 +8437,14 @@ class VmVgaArgs:
 
     @_builtins.property
     @pulumi.getter
-    def clipboard(self) -> pulumi.Input[Optional['VmVgaClipboard']]:
+    def clipboard(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmVgaClipboard']]]:
         """
         Share the clipboard over VNC. Default: over SPICE only.
         """
         return pulumi.get(self, "clipboard")
 
     @clipboard.setter
-    def clipboard(self, value: pulumi.Input[Optional['VmVgaClipboard']]):
+    def clipboard(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmVgaClipboard']]]):
         pulumi.set(self, "clipboard", value)
 
     @_builtins.property
@@ -8461,14 +8461,14 @@ class VmVgaArgs:
 
     @_builtins.property
     @pulumi.getter
-    def type(self) -> pulumi.Input[Optional['VmVgaType']]:
+    def type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmVgaType']]]:
         """
         The graphics card, or a serial port as the console. Default: std.
         """
         return pulumi.get(self, "type")
 
     @type.setter
-    def type(self, value: pulumi.Input[Optional['VmVgaType']]):
+    def type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmVgaType']]]):
         pulumi.set(self, "type", value)
 
 
@@ -8480,7 +8480,7 @@ class VmVirtiofsArgsDict(TypedDict):
     """
     The name of a directory mapping, which is also the guest's mount tag. Required.
     """
-    cache: NotRequired[pulumi.Input[Optional['VmVirtiofsCache']]]
+    cache: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmVirtiofsCache']]]]
     """
     The guest's caching. Default: auto.
     """
@@ -8501,7 +8501,7 @@ class VmVirtiofsArgsDict(TypedDict):
 class VmVirtiofsArgs:
     def __init__(__self__, *,
                  mapping: pulumi.Input[_builtins.str],
-                 cache: pulumi.Input[Optional['VmVirtiofsCache']] = None,
+                 cache: pulumi.Input[Optional[Union[_builtins.str, 'VmVirtiofsCache']]] = None,
                  direct_io: pulumi.Input[Optional[_builtins.bool]] = None,
                  expose_acl: pulumi.Input[Optional[_builtins.bool]] = None,
                  expose_xattr: pulumi.Input[Optional[_builtins.bool]] = None):
@@ -8509,7 +8509,7 @@ class VmVirtiofsArgs:
         A directory of the host, shared with the guest. Any change restarts.
 
         :param pulumi.Input[_builtins.str] mapping: The name of a directory mapping, which is also the guest's mount tag. Required.
-        :param pulumi.Input['VmVirtiofsCache'] cache: The guest's caching. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmVirtiofsCache']] cache: The guest's caching. Default: auto.
         :param pulumi.Input[_builtins.bool] direct_io: Honour the guest's O_DIRECT. Default: false.
         :param pulumi.Input[_builtins.bool] expose_acl: Support POSIX ACLs. Default: false.
         :param pulumi.Input[_builtins.bool] expose_xattr: Support extended attributes. Default: false.
@@ -8538,14 +8538,14 @@ class VmVirtiofsArgs:
 
     @_builtins.property
     @pulumi.getter
-    def cache(self) -> pulumi.Input[Optional['VmVirtiofsCache']]:
+    def cache(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmVirtiofsCache']]]:
         """
         The guest's caching. Default: auto.
         """
         return pulumi.get(self, "cache")
 
     @cache.setter
-    def cache(self, value: pulumi.Input[Optional['VmVirtiofsCache']]):
+    def cache(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmVirtiofsCache']]]):
         pulumi.set(self, "cache", value)
 
     @_builtins.property
@@ -8589,11 +8589,11 @@ class VmWatchdogArgsDict(TypedDict):
     """
     A hardware watchdog. Any change restarts.
     """
-    action: NotRequired[pulumi.Input[Optional['VmWatchdogAction']]]
+    action: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogAction']]]]
     """
     What happens when the guest stops feeding it. Default: reset.
     """
-    model: NotRequired[pulumi.Input[Optional['VmWatchdogModel']]]
+    model: NotRequired[pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogModel']]]]
     """
     The emulated chip. Default: i6300esb.
     """
@@ -8601,13 +8601,13 @@ class VmWatchdogArgsDict(TypedDict):
 @pulumi.input_type
 class VmWatchdogArgs:
     def __init__(__self__, *,
-                 action: pulumi.Input[Optional['VmWatchdogAction']] = None,
-                 model: pulumi.Input[Optional['VmWatchdogModel']] = None):
+                 action: pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogAction']]] = None,
+                 model: pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogModel']]] = None):
         """
         A hardware watchdog. Any change restarts.
 
-        :param pulumi.Input['VmWatchdogAction'] action: What happens when the guest stops feeding it. Default: reset.
-        :param pulumi.Input['VmWatchdogModel'] model: The emulated chip. Default: i6300esb.
+        :param pulumi.Input[Union[_builtins.str, 'VmWatchdogAction']] action: What happens when the guest stops feeding it. Default: reset.
+        :param pulumi.Input[Union[_builtins.str, 'VmWatchdogModel']] model: The emulated chip. Default: i6300esb.
         """
         if action is not None:
             pulumi.set(__self__, "action", action)
@@ -8616,26 +8616,26 @@ class VmWatchdogArgs:
 
     @_builtins.property
     @pulumi.getter
-    def action(self) -> pulumi.Input[Optional['VmWatchdogAction']]:
+    def action(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogAction']]]:
         """
         What happens when the guest stops feeding it. Default: reset.
         """
         return pulumi.get(self, "action")
 
     @action.setter
-    def action(self, value: pulumi.Input[Optional['VmWatchdogAction']]):
+    def action(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogAction']]]):
         pulumi.set(self, "action", value)
 
     @_builtins.property
     @pulumi.getter
-    def model(self) -> pulumi.Input[Optional['VmWatchdogModel']]:
+    def model(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogModel']]]:
         """
         The emulated chip. Default: i6300esb.
         """
         return pulumi.get(self, "model")
 
     @model.setter
-    def model(self, value: pulumi.Input[Optional['VmWatchdogModel']]):
+    def model(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWatchdogModel']]]):
         pulumi.set(self, "model", value)
 
 

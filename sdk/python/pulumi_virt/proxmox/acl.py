@@ -140,6 +140,16 @@ class Acl(pulumi.CustomResource):
         One that already exists is never adopted. Import it as `/vms|ci@pve|PVEAuditor`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        ops = virt.proxmox.Group("ops")
+        grant = virt.proxmox.Acl("grant",
+            path="/vms",
+            group=ops.name,
+            role="PVEVMUser")
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -164,6 +174,16 @@ class Acl(pulumi.CustomResource):
         One that already exists is never adopted. Import it as `/vms|ci@pve|PVEAuditor`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        ops = virt.proxmox.Group("ops")
+        grant = virt.proxmox.Acl("grant",
+            path="/vms",
+            group=ops.name,
+            role="PVEVMUser")
+        ```
 
         :param str resource_name: The name of the resource.
         :param AclArgs args: The arguments to use to populate this resource's properties.

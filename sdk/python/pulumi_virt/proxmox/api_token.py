@@ -122,6 +122,16 @@ class ApiToken(pulumi.CustomResource):
         One that already exists is never adopted. Import it as `ci@pve!deploy`; an imported one has no `token`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        monitoring = virt.proxmox.User("monitoring", name="monitoring@pve")
+        exporter = virt.proxmox.ApiToken("exporter",
+            user=monitoring.name,
+            privilege_separation=False)
+        pulumi.export("token", exporter.token)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -143,6 +153,16 @@ class ApiToken(pulumi.CustomResource):
         One that already exists is never adopted. Import it as `ci@pve!deploy`; an imported one has no `token`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        monitoring = virt.proxmox.User("monitoring", name="monitoring@pve")
+        exporter = virt.proxmox.ApiToken("exporter",
+            user=monitoring.name,
+            privilege_separation=False)
+        pulumi.export("token", exporter.token)
+        ```
 
         :param str resource_name: The name of the resource.
         :param ApiTokenArgs args: The arguments to use to populate this resource's properties.

@@ -22,8 +22,8 @@ class BackupArgs:
     def __init__(__self__, *,
                  storage: pulumi.Input[_builtins.str],
                  vm_id: pulumi.Input[_builtins.int],
-                 compression: pulumi.Input[Optional['BackupCompression']] = None,
-                 mode: pulumi.Input[Optional['BackupMode']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupCompression']]] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupMode']]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  protected: pulumi.Input[Optional[_builtins.bool]] = None):
         """
@@ -31,8 +31,8 @@ class BackupArgs:
 
         :param pulumi.Input[_builtins.str] storage: A storage of the guest's node with the content type backup. A change takes a new backup and deletes this one.
         :param pulumi.Input[_builtins.int] vm_id: The VMID of the VM or container. A change takes a new backup and deletes this one.
-        :param pulumi.Input['BackupCompression'] compression: How the backup is packed. A Proxmox Backup Server ignores it. It is read at creation only. Default: zstd.
-        :param pulumi.Input['BackupMode'] mode: How a running guest is backed up. It is read at creation only. Default: snapshot.
+        :param pulumi.Input[Union[_builtins.str, 'BackupCompression']] compression: How the backup is packed. A Proxmox Backup Server ignores it. It is read at creation only. Default: zstd.
+        :param pulumi.Input[Union[_builtins.str, 'BackupMode']] mode: How a running guest is backed up. It is read at creation only. Default: snapshot.
         :param pulumi.Input[_builtins.str] notes: The backup's notes, as plain text. Default: none.
         :param pulumi.Input[_builtins.bool] protected: Keep the backup from being pruned, or deleted by hand. Default: true.
         """
@@ -73,26 +73,26 @@ class BackupArgs:
 
     @_builtins.property
     @pulumi.getter
-    def compression(self) -> pulumi.Input[Optional['BackupCompression']]:
+    def compression(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupCompression']]]:
         """
         How the backup is packed. A Proxmox Backup Server ignores it. It is read at creation only. Default: zstd.
         """
         return pulumi.get(self, "compression")
 
     @compression.setter
-    def compression(self, value: pulumi.Input[Optional['BackupCompression']]):
+    def compression(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupCompression']]]):
         pulumi.set(self, "compression", value)
 
     @_builtins.property
     @pulumi.getter
-    def mode(self) -> pulumi.Input[Optional['BackupMode']]:
+    def mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupMode']]]:
         """
         How a running guest is backed up. It is read at creation only. Default: snapshot.
         """
         return pulumi.get(self, "mode")
 
     @mode.setter
-    def mode(self, value: pulumi.Input[Optional['BackupMode']]):
+    def mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupMode']]]):
         pulumi.set(self, "mode", value)
 
     @_builtins.property
@@ -126,8 +126,8 @@ class Backup(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 compression: pulumi.Input[Optional['BackupCompression']] = None,
-                 mode: pulumi.Input[Optional['BackupMode']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupCompression']]] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupMode']]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  protected: pulumi.Input[Optional[_builtins.bool]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
@@ -141,11 +141,23 @@ class Backup(pulumi.CustomResource):
         Import it by its volume: `nas1:backup/vzdump-qemu-120-2026_01_31-02_00_00.vma.zst`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web", clone={
+            "name": "debian-12",
+        })
+        as_installed = virt.proxmox.Backup("as-installed",
+            vm_id=web.vm_id,
+            storage="nas1",
+            notes="As installed")
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
-        :param pulumi.Input['BackupCompression'] compression: How the backup is packed. A Proxmox Backup Server ignores it. It is read at creation only. Default: zstd.
-        :param pulumi.Input['BackupMode'] mode: How a running guest is backed up. It is read at creation only. Default: snapshot.
+        :param pulumi.Input[Union[_builtins.str, 'BackupCompression']] compression: How the backup is packed. A Proxmox Backup Server ignores it. It is read at creation only. Default: zstd.
+        :param pulumi.Input[Union[_builtins.str, 'BackupMode']] mode: How a running guest is backed up. It is read at creation only. Default: snapshot.
         :param pulumi.Input[_builtins.str] notes: The backup's notes, as plain text. Default: none.
         :param pulumi.Input[_builtins.bool] protected: Keep the backup from being pruned, or deleted by hand. Default: true.
         :param pulumi.Input[_builtins.str] storage: A storage of the guest's node with the content type backup. A change takes a new backup and deletes this one.
@@ -165,6 +177,18 @@ class Backup(pulumi.CustomResource):
         Import it by its volume: `nas1:backup/vzdump-qemu-120-2026_01_31-02_00_00.vma.zst`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web", clone={
+            "name": "debian-12",
+        })
+        as_installed = virt.proxmox.Backup("as-installed",
+            vm_id=web.vm_id,
+            storage="nas1",
+            notes="As installed")
+        ```
 
         :param str resource_name: The name of the resource.
         :param BackupArgs args: The arguments to use to populate this resource's properties.
@@ -181,8 +205,8 @@ class Backup(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 compression: pulumi.Input[Optional['BackupCompression']] = None,
-                 mode: pulumi.Input[Optional['BackupMode']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupCompression']]] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupMode']]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  protected: pulumi.Input[Optional[_builtins.bool]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,

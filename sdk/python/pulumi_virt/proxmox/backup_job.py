@@ -25,11 +25,11 @@ class BackupJobArgs:
                  schedule: pulumi.Input[_builtins.str],
                  all: pulumi.Input[Optional[_builtins.bool]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
-                 compression: pulumi.Input[Optional['BackupJobCompression']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobCompression']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  exclude: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.int]]]] = None,
                  keep: pulumi.Input[Optional['BackupJobKeepArgs']] = None,
-                 mode: pulumi.Input[Optional['BackupJobMode']] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobMode']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  notification: pulumi.Input[Optional['BackupJobNotificationArgs']] = None,
@@ -43,11 +43,11 @@ class BackupJobArgs:
         :param pulumi.Input[_builtins.str] schedule: When the job runs, in each node's time zone: a calendar event such as 02:00, sat 02:00 or mon..fri 8,20:30.
         :param pulumi.Input[_builtins.bool] all: Back up every guest, except those in exclude.
         :param pulumi.Input[_builtins.str] comment: The job's comment, on one line. Default: none.
-        :param pulumi.Input['BackupJobCompression'] compression: How a backup file is compressed. A backup server ignores it. Default: zstd.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobCompression']] compression: How a backup file is compressed. A backup server ignores it. Default: zstd.
         :param pulumi.Input[_builtins.bool] enabled: Whether the job runs. Default: true.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.int]]] exclude: The guests that all leaves out.
         :param pulumi.Input['BackupJobKeepArgs'] keep: Which backups survive a run. It prunes every unprotected backup of the job's guests on its storage, whoever made it. Default: the storage's retention.
-        :param pulumi.Input['BackupJobMode'] mode: How a running guest is backed up. Default: snapshot.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobMode']] mode: How a running guest is backed up. Default: snapshot.
         :param pulumi.Input[_builtins.str] name: The job's id. A change replaces the job. Default, at creation only: the resource's name, made safe.
         :param pulumi.Input[_builtins.str] notes: The notes of each backup, in which {{guestname}}, {{vmid}}, {{node}} and {{cluster}} are filled in. It needs storage. Default: none.
         :param pulumi.Input['BackupJobNotificationArgs'] notification: Who hears of each run. Default: the cluster's notification targets.
@@ -124,14 +124,14 @@ class BackupJobArgs:
 
     @_builtins.property
     @pulumi.getter
-    def compression(self) -> pulumi.Input[Optional['BackupJobCompression']]:
+    def compression(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupJobCompression']]]:
         """
         How a backup file is compressed. A backup server ignores it. Default: zstd.
         """
         return pulumi.get(self, "compression")
 
     @compression.setter
-    def compression(self, value: pulumi.Input[Optional['BackupJobCompression']]):
+    def compression(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobCompression']]]):
         pulumi.set(self, "compression", value)
 
     @_builtins.property
@@ -172,14 +172,14 @@ class BackupJobArgs:
 
     @_builtins.property
     @pulumi.getter
-    def mode(self) -> pulumi.Input[Optional['BackupJobMode']]:
+    def mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'BackupJobMode']]]:
         """
         How a running guest is backed up. Default: snapshot.
         """
         return pulumi.get(self, "mode")
 
     @mode.setter
-    def mode(self, value: pulumi.Input[Optional['BackupJobMode']]):
+    def mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobMode']]]):
         pulumi.set(self, "mode", value)
 
     @_builtins.property
@@ -275,11 +275,11 @@ class BackupJob(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  all: pulumi.Input[Optional[_builtins.bool]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
-                 compression: pulumi.Input[Optional['BackupJobCompression']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobCompression']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  exclude: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.int]]]] = None,
                  keep: pulumi.Input[Optional[Union['BackupJobKeepArgs', 'BackupJobKeepArgsDict', 'outputs.BackupJobKeep']]] = None,
-                 mode: pulumi.Input[Optional['BackupJobMode']] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobMode']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  notification: pulumi.Input[Optional[Union['BackupJobNotificationArgs', 'BackupJobNotificationArgsDict', 'outputs.BackupJobNotification']]] = None,
@@ -297,16 +297,36 @@ class BackupJob(pulumi.CustomResource):
         Import it by its id.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web", clone={
+            "name": "debian-12",
+        })
+        nightly = virt.proxmox.BackupJob("nightly",
+            schedule="02:00",
+            storage="nas1",
+            vm_ids=[web.vm_id],
+            keep={
+                "daily": 7,
+                "weekly": 4,
+            },
+            notification={
+                "mail_to": ["ops@example.com"],
+                "mail_on": virt.proxmox.BackupJobNotificationMailOn.FAILURE,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.bool] all: Back up every guest, except those in exclude.
         :param pulumi.Input[_builtins.str] comment: The job's comment, on one line. Default: none.
-        :param pulumi.Input['BackupJobCompression'] compression: How a backup file is compressed. A backup server ignores it. Default: zstd.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobCompression']] compression: How a backup file is compressed. A backup server ignores it. Default: zstd.
         :param pulumi.Input[_builtins.bool] enabled: Whether the job runs. Default: true.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.int]]] exclude: The guests that all leaves out.
         :param pulumi.Input[Union['BackupJobKeepArgs', 'BackupJobKeepArgsDict', 'outputs.BackupJobKeep']] keep: Which backups survive a run. It prunes every unprotected backup of the job's guests on its storage, whoever made it. Default: the storage's retention.
-        :param pulumi.Input['BackupJobMode'] mode: How a running guest is backed up. Default: snapshot.
+        :param pulumi.Input[Union[_builtins.str, 'BackupJobMode']] mode: How a running guest is backed up. Default: snapshot.
         :param pulumi.Input[_builtins.str] name: The job's id. A change replaces the job. Default, at creation only: the resource's name, made safe.
         :param pulumi.Input[_builtins.str] notes: The notes of each backup, in which {{guestname}}, {{vmid}}, {{node}} and {{cluster}} are filled in. It needs storage. Default: none.
         :param pulumi.Input[Union['BackupJobNotificationArgs', 'BackupJobNotificationArgsDict', 'outputs.BackupJobNotification']] notification: Who hears of each run. Default: the cluster's notification targets.
@@ -330,6 +350,26 @@ class BackupJob(pulumi.CustomResource):
         Import it by its id.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web", clone={
+            "name": "debian-12",
+        })
+        nightly = virt.proxmox.BackupJob("nightly",
+            schedule="02:00",
+            storage="nas1",
+            vm_ids=[web.vm_id],
+            keep={
+                "daily": 7,
+                "weekly": 4,
+            },
+            notification={
+                "mail_to": ["ops@example.com"],
+                "mail_on": virt.proxmox.BackupJobNotificationMailOn.FAILURE,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param BackupJobArgs args: The arguments to use to populate this resource's properties.
@@ -348,11 +388,11 @@ class BackupJob(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  all: pulumi.Input[Optional[_builtins.bool]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
-                 compression: pulumi.Input[Optional['BackupJobCompression']] = None,
+                 compression: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobCompression']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  exclude: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.int]]]] = None,
                  keep: pulumi.Input[Optional[Union['BackupJobKeepArgs', 'BackupJobKeepArgsDict', 'outputs.BackupJobKeep']]] = None,
-                 mode: pulumi.Input[Optional['BackupJobMode']] = None,
+                 mode: pulumi.Input[Optional[Union[_builtins.str, 'BackupJobMode']]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  notes: pulumi.Input[Optional[_builtins.str]] = None,
                  notification: pulumi.Input[Optional[Union['BackupJobNotificationArgs', 'BackupJobNotificationArgsDict', 'outputs.BackupJobNotification']]] = None,

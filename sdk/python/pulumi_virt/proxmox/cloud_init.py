@@ -156,6 +156,25 @@ class CloudInit(pulumi.CustomResource):
         Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        seed = virt.proxmox.CloudInit("seed",
+            node="pve1",
+            storage="nas1",
+            hostname="web",
+            user_data=\"\"\"#cloud-config
+        packages: [nginx]
+        \"\"\")
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            cloud_init={
+                "seed": seed.volume,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -179,6 +198,25 @@ class CloudInit(pulumi.CustomResource):
         Every edit happens in place: the VMs that have the seed get the new one, and none is restarted or replaced.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        seed = virt.proxmox.CloudInit("seed",
+            node="pve1",
+            storage="nas1",
+            hostname="web",
+            user_data=\"\"\"#cloud-config
+        packages: [nginx]
+        \"\"\")
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            cloud_init={
+                "seed": seed.volume,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param CloudInitArgs args: The arguments to use to populate this resource's properties.

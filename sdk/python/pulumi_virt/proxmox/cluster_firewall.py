@@ -24,18 +24,18 @@ class ClusterFirewallArgs:
     def __init__(__self__, *,
                  ebtables: pulumi.Input[Optional[_builtins.bool]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 forward_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 input_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 output_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 forward_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 input_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 output_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input['FirewallRuleArgs']]]] = None):
         """
         The set of arguments for constructing a ClusterFirewall resource.
 
         :param pulumi.Input[_builtins.bool] ebtables: Whether the nodes use ebtables, which the guests' MAC filter needs. Default: true.
         :param pulumi.Input[_builtins.bool] enabled: Whether it is on. The nodes then take the API and SSH only from their own network, an IpSet named management, and what a rule allows. Default: false.
-        :param pulumi.Input['VmFirewallAction'] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
-        :param pulumi.Input['VmFirewallAction'] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
-        :param pulumi.Input['VmFirewallAction'] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
         :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
         """
         if ebtables is not None:
@@ -77,38 +77,38 @@ class ClusterFirewallArgs:
 
     @_builtins.property
     @pulumi.getter(name="forwardPolicy")
-    def forward_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def forward_policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
         """
         return pulumi.get(self, "forward_policy")
 
     @forward_policy.setter
-    def forward_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def forward_policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "forward_policy", value)
 
     @_builtins.property
     @pulumi.getter(name="inputPolicy")
-    def input_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def input_policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to packets for a node that no rule matches. Default: DROP.
         """
         return pulumi.get(self, "input_policy")
 
     @input_policy.setter
-    def input_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def input_policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "input_policy", value)
 
     @_builtins.property
     @pulumi.getter(name="outputPolicy")
-    def output_policy(self) -> pulumi.Input[Optional['VmFirewallAction']]:
+    def output_policy(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]:
         """
         What happens to packets from a node that no rule matches. Default: ACCEPT.
         """
         return pulumi.get(self, "output_policy")
 
     @output_policy.setter
-    def output_policy(self, value: pulumi.Input[Optional['VmFirewallAction']]):
+    def output_policy(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]]):
         pulumi.set(self, "output_policy", value)
 
     @_builtins.property
@@ -132,9 +132,9 @@ class ClusterFirewall(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  ebtables: pulumi.Input[Optional[_builtins.bool]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 forward_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 input_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 output_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 forward_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 input_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 output_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]]] = None,
                  __props__=None):
         """
@@ -145,14 +145,27 @@ class ClusterFirewall(pulumi.CustomResource):
         Import it as `cluster`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        datacenter = virt.proxmox.ClusterFirewall("datacenter",
+            enabled=True,
+            rules=[{
+                "action": virt.proxmox.VmFirewallAction.ACCEPT,
+                "protocol": "tcp",
+                "destination_port": "22,8006",
+                "source": "10.0.0.0/8",
+            }])
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.bool] ebtables: Whether the nodes use ebtables, which the guests' MAC filter needs. Default: true.
         :param pulumi.Input[_builtins.bool] enabled: Whether it is on. The nodes then take the API and SSH only from their own network, an IpSet named management, and what a rule allows. Default: false.
-        :param pulumi.Input['VmFirewallAction'] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
-        :param pulumi.Input['VmFirewallAction'] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
-        :param pulumi.Input['VmFirewallAction'] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
         :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
         """
         ...
@@ -169,6 +182,19 @@ class ClusterFirewall(pulumi.CustomResource):
         Import it as `cluster`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        datacenter = virt.proxmox.ClusterFirewall("datacenter",
+            enabled=True,
+            rules=[{
+                "action": virt.proxmox.VmFirewallAction.ACCEPT,
+                "protocol": "tcp",
+                "destination_port": "22,8006",
+                "source": "10.0.0.0/8",
+            }])
+        ```
 
         :param str resource_name: The name of the resource.
         :param ClusterFirewallArgs args: The arguments to use to populate this resource's properties.
@@ -187,9 +213,9 @@ class ClusterFirewall(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  ebtables: pulumi.Input[Optional[_builtins.bool]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 forward_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 input_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
-                 output_policy: pulumi.Input[Optional['VmFirewallAction']] = None,
+                 forward_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 input_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
+                 output_policy: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallAction']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)

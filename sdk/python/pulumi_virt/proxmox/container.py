@@ -23,16 +23,16 @@ __all__ = ['ContainerArgs', 'Container']
 class ContainerArgs:
     def __init__(__self__, *,
                  absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 architecture: pulumi.Input[Optional['ContainerArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'ContainerArchitecture']]] = None,
                  clone: pulumi.Input[Optional['VmCloneArgs']] = None,
                  console: pulumi.Input[Optional[_builtins.bool]] = None,
-                 console_mode: pulumi.Input[Optional['ContainerConsoleMode']] = None,
+                 console_mode: pulumi.Input[Optional[Union[_builtins.str, 'ContainerConsoleMode']]] = None,
                  cores: pulumi.Input[Optional[_builtins.int]] = None,
                  cpu_limit: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  debug: pulumi.Input[Optional[_builtins.bool]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['ContainerDeviceArgs']]]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['ContainerDiskArgs']]]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -53,13 +53,13 @@ class ContainerArgs:
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['ContainerOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'ContainerOsType']]] = None,
                  password: pulumi.Input[Optional[_builtins.str]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['VmRestoreArgs']] = None,
                  safety_backup: pulumi.Input[Optional['VmSafetyBackupArgs']] = None,
@@ -73,23 +73,23 @@ class ContainerArgs:
                  ttys: pulumi.Input[Optional[_builtins.int]] = None,
                  unprivileged: pulumi.Input[Optional[_builtins.bool]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Container resource.
 
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the container must not have, such as net1, mp0 or dev0, and ha, whether they came from a template, an import or somebody's hand. A volume follows removedDisks. Default: none. A removal restarts where dropping that device would.
-        :param pulumi.Input['ContainerArchitecture'] architecture: The architecture of its programs. Default: what Proxmox finds in the image, which then stays. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerArchitecture']] architecture: The architecture of its programs. Default: what Proxmox finds in the image, which then stays. A change restarts.
         :param pulumi.Input['VmCloneArgs'] clone: The template or stopped container to clone. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input[_builtins.bool] console: Give the container a /dev/console. Default: true. A change restarts.
-        :param pulumi.Input['ContainerConsoleMode'] console_mode: What the web interface's console attaches to. Default: tty, or console for an OCI image. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerConsoleMode']] console_mode: What the web interface's console attaches to. Default: tty, or console for an OCI image. A change restarts.
         :param pulumi.Input[_builtins.int] cores: The cores that it may use. Default: all of the node's, or the template's. Never restarts.
         :param pulumi.Input[_builtins.float] cpu_limit: The most CPU time that it gets, in host cores. Default: 0, no limit. Never restarts.
         :param pulumi.Input[_builtins.int] cpu_units: Its CPU weight against other guests. Default: 100. Never restarts.
         :param pulumi.Input[_builtins.bool] debug: Log more at each start. Default: false. A change restarts.
         :param pulumi.Input[_builtins.str] description: The container's notes, up to 8000 bytes. A line with the provider's id follows them. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the container is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the container is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['ContainerDeviceArgs']]] devices: Devices of the host by slot, dev0 to dev255. Needs root@pam, or a template that has it. Default: none. A change restarts, except for adding one on Proxmox VE 9.
         :param pulumi.Input[Mapping[str, pulumi.Input['ContainerDiskArgs']]] disks: The root volume and the mount points, by slot: rootfs, and mp0 to mp255. A slot that is not listed is left alone. Default: a rootfs of 4G. Adding or growing one never restarts; any other change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the DNS servers. Default: the node's. A change restarts.
@@ -110,13 +110,13 @@ class ContainerArgs:
         :param pulumi.Input[_builtins.str] node: The node that the container is pinned to. A change migrates it, with one restart. Default: one of nodes, or any.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the container may be on. One with room is chosen, and a later move among them is no change. Default: all.
         :param pulumi.Input[_builtins.bool] on_boot: Start the container when its node boots. Default: true, or the template's. Never restarts.
-        :param pulumi.Input['ContainerOsType'] os_type: The distribution, whose network and host name files Proxmox writes. Default: what Proxmox finds in the image, which then stays. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerOsType']] os_type: The distribution, whose network and host name files Proxmox writes. Default: what Proxmox finds in the image, which then stays. A change restarts.
         :param pulumi.Input[_builtins.str] password: The password of root, in the clear or as a $5$ or $6$ crypt hash. It is read at creation only, and only with image. Default: none, so no login by password.
         :param pulumi.Input[_builtins.str] pool: The pool that the container is in. Default: none. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the container runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the container runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the container is stopped, and forbid adding, changing or removing its mount points. Default: false. Never restarts.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the container, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the container, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: Containers and VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input['VmRestoreArgs'] restore: The backup to make the container from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input['VmSafetyBackupArgs'] safety_backup: Take a protected backup before a destroy, a replacement or a dropped mount point deletes data of this container. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
@@ -130,7 +130,7 @@ class ContainerArgs:
         :param pulumi.Input[_builtins.int] ttys: The number of terminals. Default: 2. A change restarts.
         :param pulumi.Input[_builtins.bool] unprivileged: Map the container's root to a user of the host that has no rights. It is fixed at creation, and a change is refused. Default: true, or the template's or backup's. Never restarts.
         :param pulumi.Input[_builtins.int] vm_id: The VMID. A change replaces the container, and is the only one that does. Default: a free one.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started container counts as ready: ipv4, ipv6 or port. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started container counts as ready: ipv4, ipv6 or port. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         """
@@ -257,14 +257,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter
-    def architecture(self) -> pulumi.Input[Optional['ContainerArchitecture']]:
+    def architecture(self) -> pulumi.Input[Optional[Union[_builtins.str, 'ContainerArchitecture']]]:
         """
         The architecture of its programs. Default: what Proxmox finds in the image, which then stays. A change restarts.
         """
         return pulumi.get(self, "architecture")
 
     @architecture.setter
-    def architecture(self, value: pulumi.Input[Optional['ContainerArchitecture']]):
+    def architecture(self, value: pulumi.Input[Optional[Union[_builtins.str, 'ContainerArchitecture']]]):
         pulumi.set(self, "architecture", value)
 
     @_builtins.property
@@ -293,14 +293,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="consoleMode")
-    def console_mode(self) -> pulumi.Input[Optional['ContainerConsoleMode']]:
+    def console_mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'ContainerConsoleMode']]]:
         """
         What the web interface's console attaches to. Default: tty, or console for an OCI image. A change restarts.
         """
         return pulumi.get(self, "console_mode")
 
     @console_mode.setter
-    def console_mode(self, value: pulumi.Input[Optional['ContainerConsoleMode']]):
+    def console_mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'ContainerConsoleMode']]]):
         pulumi.set(self, "console_mode", value)
 
     @_builtins.property
@@ -365,14 +365,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="destroyMode")
-    def destroy_mode(self) -> pulumi.Input[Optional['VmDestroyMode']]:
+    def destroy_mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]:
         """
         How the container is powered off before it is deleted. Default: auto. Never restarts.
         """
         return pulumi.get(self, "destroy_mode")
 
     @destroy_mode.setter
-    def destroy_mode(self, value: pulumi.Input[Optional['VmDestroyMode']]):
+    def destroy_mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]):
         pulumi.set(self, "destroy_mode", value)
 
     @_builtins.property
@@ -617,14 +617,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="osType")
-    def os_type(self) -> pulumi.Input[Optional['ContainerOsType']]:
+    def os_type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'ContainerOsType']]]:
         """
         The distribution, whose network and host name files Proxmox writes. Default: what Proxmox finds in the image, which then stays. A change restarts.
         """
         return pulumi.get(self, "os_type")
 
     @os_type.setter
-    def os_type(self, value: pulumi.Input[Optional['ContainerOsType']]):
+    def os_type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'ContainerOsType']]]):
         pulumi.set(self, "os_type", value)
 
     @_builtins.property
@@ -653,14 +653,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="powerState")
-    def power_state(self) -> pulumi.Input[Optional['VmPowerState']]:
+    def power_state(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]:
         """
         Whether the container runs. Default: it is started at creation, then left alone.
         """
         return pulumi.get(self, "power_state")
 
     @power_state.setter
-    def power_state(self, value: pulumi.Input[Optional['VmPowerState']]):
+    def power_state(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]):
         pulumi.set(self, "power_state", value)
 
     @_builtins.property
@@ -677,26 +677,26 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="removedDisks")
-    def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
+    def removed_disks(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]:
         """
         What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         """
         return pulumi.get(self, "removed_disks")
 
     @removed_disks.setter
-    def removed_disks(self, value: pulumi.Input[Optional['VmRemovedDisks']]):
+    def removed_disks(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]):
         pulumi.set(self, "removed_disks", value)
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['VmRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]:
         """
         Whether an update may restart the container, once, for a change that cannot be made live. Default: auto.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['VmRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -857,14 +857,14 @@ class ContainerArgs:
 
     @_builtins.property
     @pulumi.getter(name="waitFor")
-    def wait_for(self) -> pulumi.Input[Optional['VmWaitFor']]:
+    def wait_for(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]:
         """
         When a started container counts as ready: ipv4, ipv6 or port. Refresh and destroy never wait. Default: none. Never restarts.
         """
         return pulumi.get(self, "wait_for")
 
     @wait_for.setter
-    def wait_for(self, value: pulumi.Input[Optional['VmWaitFor']]):
+    def wait_for(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]):
         pulumi.set(self, "wait_for", value)
 
     @_builtins.property
@@ -899,16 +899,16 @@ class Container(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 architecture: pulumi.Input[Optional['ContainerArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'ContainerArchitecture']]] = None,
                  clone: pulumi.Input[Optional[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']]] = None,
                  console: pulumi.Input[Optional[_builtins.bool]] = None,
-                 console_mode: pulumi.Input[Optional['ContainerConsoleMode']] = None,
+                 console_mode: pulumi.Input[Optional[Union[_builtins.str, 'ContainerConsoleMode']]] = None,
                  cores: pulumi.Input[Optional[_builtins.int]] = None,
                  cpu_limit: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  debug: pulumi.Input[Optional[_builtins.bool]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['ContainerDeviceArgs', 'ContainerDeviceArgsDict', 'outputs.ContainerDevice']]]]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['ContainerDiskArgs', 'ContainerDiskArgsDict', 'outputs.ContainerDisk']]]]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -929,13 +929,13 @@ class Container(pulumi.CustomResource):
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['ContainerOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'ContainerOsType']]] = None,
                  password: pulumi.Input[Optional[_builtins.str]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
@@ -949,7 +949,7 @@ class Container(pulumi.CustomResource):
                  ttys: pulumi.Input[Optional[_builtins.int]] = None,
                  unprivileged: pulumi.Input[Optional[_builtins.bool]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
@@ -961,20 +961,51 @@ class Container(pulumi.CustomResource):
         Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.proxmox.Image("debian",
+            storage="nas1",
+            template="debian-13-standard")
+        web = virt.proxmox.Container("web",
+            image=debian.volume,
+            cores=2,
+            memory="1G",
+            disks={
+                "rootfs": {
+                    "storage": "local-lvm",
+                    "size": "8G",
+                },
+                "mp0": {
+                    "storage": "cephpool",
+                    "size": "20G",
+                    "path": "/srv",
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            },
+            wait_for=virt.proxmox.VmWaitFor.IPV4)
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] absent: The slots that the container must not have, such as net1, mp0 or dev0, and ha, whether they came from a template, an import or somebody's hand. A volume follows removedDisks. Default: none. A removal restarts where dropping that device would.
-        :param pulumi.Input['ContainerArchitecture'] architecture: The architecture of its programs. Default: what Proxmox finds in the image, which then stays. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerArchitecture']] architecture: The architecture of its programs. Default: what Proxmox finds in the image, which then stays. A change restarts.
         :param pulumi.Input[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']] clone: The template or stopped container to clone. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input[_builtins.bool] console: Give the container a /dev/console. Default: true. A change restarts.
-        :param pulumi.Input['ContainerConsoleMode'] console_mode: What the web interface's console attaches to. Default: tty, or console for an OCI image. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerConsoleMode']] console_mode: What the web interface's console attaches to. Default: tty, or console for an OCI image. A change restarts.
         :param pulumi.Input[_builtins.int] cores: The cores that it may use. Default: all of the node's, or the template's. Never restarts.
         :param pulumi.Input[_builtins.float] cpu_limit: The most CPU time that it gets, in host cores. Default: 0, no limit. Never restarts.
         :param pulumi.Input[_builtins.int] cpu_units: Its CPU weight against other guests. Default: 100. Never restarts.
         :param pulumi.Input[_builtins.bool] debug: Log more at each start. Default: false. A change restarts.
         :param pulumi.Input[_builtins.str] description: The container's notes, up to 8000 bytes. A line with the provider's id follows them. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the container is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the container is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['ContainerDeviceArgs', 'ContainerDeviceArgsDict', 'outputs.ContainerDevice']]]] devices: Devices of the host by slot, dev0 to dev255. Needs root@pam, or a template that has it. Default: none. A change restarts, except for adding one on Proxmox VE 9.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['ContainerDiskArgs', 'ContainerDiskArgsDict', 'outputs.ContainerDisk']]]] disks: The root volume and the mount points, by slot: rootfs, and mp0 to mp255. A slot that is not listed is left alone. Default: a rootfs of 4G. Adding or growing one never restarts; any other change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the DNS servers. Default: the node's. A change restarts.
@@ -995,13 +1026,13 @@ class Container(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] node: The node that the container is pinned to. A change migrates it, with one restart. Default: one of nodes, or any.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] nodes: The nodes that the container may be on. One with room is chosen, and a later move among them is no change. Default: all.
         :param pulumi.Input[_builtins.bool] on_boot: Start the container when its node boots. Default: true, or the template's. Never restarts.
-        :param pulumi.Input['ContainerOsType'] os_type: The distribution, whose network and host name files Proxmox writes. Default: what Proxmox finds in the image, which then stays. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'ContainerOsType']] os_type: The distribution, whose network and host name files Proxmox writes. Default: what Proxmox finds in the image, which then stays. A change restarts.
         :param pulumi.Input[_builtins.str] password: The password of root, in the clear or as a $5$ or $6$ crypt hash. It is read at creation only, and only with image. Default: none, so no login by password.
         :param pulumi.Input[_builtins.str] pool: The pool that the container is in. Default: none. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the container runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the container runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the container is stopped, and forbid adding, changing or removing its mount points. Default: false. Never restarts.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the container, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the container, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: Containers and VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']] restore: The backup to make the container from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']] safety_backup: Take a protected backup before a destroy, a replacement or a dropped mount point deletes data of this container. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
@@ -1015,7 +1046,7 @@ class Container(pulumi.CustomResource):
         :param pulumi.Input[_builtins.int] ttys: The number of terminals. Default: 2. A change restarts.
         :param pulumi.Input[_builtins.bool] unprivileged: Map the container's root to a user of the host that has no rights. It is fixed at creation, and a change is refused. Default: true, or the template's or backup's. Never restarts.
         :param pulumi.Input[_builtins.int] vm_id: The VMID. A change replaces the container, and is the only one that does. Default: a free one.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started container counts as ready: ipv4, ipv6 or port. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started container counts as ready: ipv4, ipv6 or port. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         """
@@ -1033,6 +1064,37 @@ class Container(pulumi.CustomResource):
         Import it by VMID: `120`, `pve1/120` or `pve1/lxc/120`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.proxmox.Image("debian",
+            storage="nas1",
+            template="debian-13-standard")
+        web = virt.proxmox.Container("web",
+            image=debian.volume,
+            cores=2,
+            memory="1G",
+            disks={
+                "rootfs": {
+                    "storage": "local-lvm",
+                    "size": "8G",
+                },
+                "mp0": {
+                    "storage": "cephpool",
+                    "size": "20G",
+                    "path": "/srv",
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            },
+            wait_for=virt.proxmox.VmWaitFor.IPV4)
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param ContainerArgs args: The arguments to use to populate this resource's properties.
@@ -1050,16 +1112,16 @@ class Container(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  absent: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 architecture: pulumi.Input[Optional['ContainerArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'ContainerArchitecture']]] = None,
                  clone: pulumi.Input[Optional[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']]] = None,
                  console: pulumi.Input[Optional[_builtins.bool]] = None,
-                 console_mode: pulumi.Input[Optional['ContainerConsoleMode']] = None,
+                 console_mode: pulumi.Input[Optional[Union[_builtins.str, 'ContainerConsoleMode']]] = None,
                  cores: pulumi.Input[Optional[_builtins.int]] = None,
                  cpu_limit: pulumi.Input[Optional[_builtins.float]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  debug: pulumi.Input[Optional[_builtins.bool]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['ContainerDeviceArgs', 'ContainerDeviceArgsDict', 'outputs.ContainerDevice']]]]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['ContainerDiskArgs', 'ContainerDiskArgsDict', 'outputs.ContainerDisk']]]]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -1080,13 +1142,13 @@ class Container(pulumi.CustomResource):
                  node: pulumi.Input[Optional[_builtins.str]] = None,
                  nodes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['ContainerOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'ContainerOsType']]] = None,
                  password: pulumi.Input[Optional[_builtins.str]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
@@ -1100,7 +1162,7 @@ class Container(pulumi.CustomResource):
                  ttys: pulumi.Input[Optional[_builtins.int]] = None,
                  unprivileged: pulumi.Input[Optional[_builtins.bool]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):

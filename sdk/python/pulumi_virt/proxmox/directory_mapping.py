@@ -90,6 +90,16 @@ class DirectoryMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        media = virt.proxmox.DirectoryMapping("media", devices={
+            "pve1": {
+                "path": "/srv/media",
+            },
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -109,6 +119,16 @@ class DirectoryMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        media = virt.proxmox.DirectoryMapping("media", devices={
+            "pve1": {
+                "path": "/srv/media",
+            },
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param DirectoryMappingArgs args: The arguments to use to populate this resource's properties.

@@ -21,19 +21,19 @@ __all__ = ['DiskArgs', 'Disk']
 class DiskArgs:
     def __init__(__self__, *,
                  storage: pulumi.Input[_builtins.str],
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
-                 restart: pulumi.Input[Optional['DiskRestart']] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]] = None,
                  size: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Disk resource.
 
         :param pulumi.Input[_builtins.str] storage: The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
-        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the Disk, like a move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskFormat']] format: The image format. Default: the storage's. A change converts the Disk, like a move.
         :param pulumi.Input[_builtins.str] image: The volume to fill the Disk from. It is read at creation only. Default: blank.
         :param pulumi.Input[_builtins.str] node: Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
-        :param pulumi.Input['DiskRestart'] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskRestart']] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         :param pulumi.Input[_builtins.str] size: The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
         """
         pulumi.set(__self__, "storage", storage)
@@ -62,14 +62,14 @@ class DiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def format(self) -> pulumi.Input[Optional['DiskFormat']]:
+    def format(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]:
         """
         The image format. Default: the storage's. A change converts the Disk, like a move.
         """
         return pulumi.get(self, "format")
 
     @format.setter
-    def format(self, value: pulumi.Input[Optional['DiskFormat']]):
+    def format(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]]):
         pulumi.set(self, "format", value)
 
     @_builtins.property
@@ -98,14 +98,14 @@ class DiskArgs:
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['DiskRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]]:
         """
         Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['DiskRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -127,10 +127,10 @@ class Disk(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
-                 restart: pulumi.Input[Optional['DiskRestart']] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]] = None,
                  size: pulumi.Input[Optional[_builtins.str]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
@@ -142,13 +142,31 @@ class Disk(pulumi.CustomResource):
         Import it by its id, its volume or its holder's VMID.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        data = virt.proxmox.Disk("data",
+            storage="cephpool",
+            size="100G")
+        db = virt.proxmox.Vm("db",
+            clone={
+                "name": "debian-12",
+            },
+            disks={
+                "scsi1": {
+                    "disk_id": data.id,
+                    "serial": "data",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
-        :param pulumi.Input['DiskFormat'] format: The image format. Default: the storage's. A change converts the Disk, like a move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskFormat']] format: The image format. Default: the storage's. A change converts the Disk, like a move.
         :param pulumi.Input[_builtins.str] image: The volume to fill the Disk from. It is read at creation only. Default: blank.
         :param pulumi.Input[_builtins.str] node: Where the Disk is first placed. After that it follows its VM. Default: a node that has the storage.
-        :param pulumi.Input['DiskRestart'] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
+        :param pulumi.Input[Union[_builtins.str, 'DiskRestart']] restart: Whether a move may restart the VM that uses the Disk, once, after the live copy. Default: never, which refuses the move.
         :param pulumi.Input[_builtins.str] size: The size, such as 100G. It grows live, and never shrinks. Default: the image's; without one it is required.
         :param pulumi.Input[_builtins.str] storage: The storage. A change moves the Disk; if its VM runs, that needs restart: auto.
         """
@@ -166,6 +184,24 @@ class Disk(pulumi.CustomResource):
         Import it by its id, its volume or its holder's VMID.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        data = virt.proxmox.Disk("data",
+            storage="cephpool",
+            size="100G")
+        db = virt.proxmox.Vm("db",
+            clone={
+                "name": "debian-12",
+            },
+            disks={
+                "scsi1": {
+                    "disk_id": data.id,
+                    "serial": "data",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param DiskArgs args: The arguments to use to populate this resource's properties.
@@ -182,10 +218,10 @@ class Disk(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 format: pulumi.Input[Optional['DiskFormat']] = None,
+                 format: pulumi.Input[Optional[Union[_builtins.str, 'DiskFormat']]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
-                 restart: pulumi.Input[Optional['DiskRestart']] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'DiskRestart']]] = None,
                  size: pulumi.Input[Optional[_builtins.str]] = None,
                  storage: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):

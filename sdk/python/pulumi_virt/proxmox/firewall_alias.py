@@ -88,6 +88,12 @@ class FirewallAlias(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        office = virt.proxmox.FirewallAlias("office", address="10.0.0.0/24")
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -107,6 +113,12 @@ class FirewallAlias(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        office = virt.proxmox.FirewallAlias("office", address="10.0.0.0/24")
+        ```
 
         :param str resource_name: The name of the resource.
         :param FirewallAliasArgs args: The arguments to use to populate this resource's properties.

@@ -53,6 +53,15 @@ def get_backups(storage: Optional[_builtins.str] = None,
     """
     Lists the backups that the provider's user may see, the newest first. Their guests need not exist.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_backups(storage="nas1")
+    pulumi.export("backups", found.backups)
+    ```
+
     :param _builtins.str storage: Only those in this storage. Default: every storage with the content type backup.
     :param _builtins.int vm_id: Only those of this VMID. They can be of earlier guests that had it.
     """
@@ -69,6 +78,15 @@ def get_backups_output(storage: pulumi.Input[Optional[Optional[_builtins.str]]] 
                        opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetBackupsResult]:
     """
     Lists the backups that the provider's user may see, the newest first. Their guests need not exist.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_backups(storage="nas1")
+    pulumi.export("backups", found.backups)
+    ```
 
     :param _builtins.str storage: Only those in this storage. Default: every storage with the content type backup.
     :param _builtins.int vm_id: Only those of this VMID. They can be of earlier guests that had it.

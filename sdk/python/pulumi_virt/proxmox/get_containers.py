@@ -57,6 +57,15 @@ def get_containers(is_template: Optional[_builtins.bool] = None,
     """
     Lists the containers and their templates that match every given argument.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_containers(tags=["web"])
+    pulumi.export("containers", found.containers)
+    ```
+
     :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.
     :param _builtins.str node: Only those on this node.
@@ -85,6 +94,15 @@ def get_containers_output(is_template: pulumi.Input[Optional[Optional[_builtins.
                           opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetContainersResult]:
     """
     Lists the containers and their templates that match every given argument.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_containers(tags=["web"])
+    pulumi.export("containers", found.containers)
+    ```
 
     :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.

@@ -55,6 +55,15 @@ def get_orphaned_volumes(node: Optional[_builtins.str] = None,
 
     Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software keeps without a guest, such as a Kubernetes storage driver's.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_orphaned_volumes()
+    pulumi.export("orphans", found.volumes)
+    ```
+
     :param _builtins.str node: Search only the storages of this node.
     :param _builtins.str storage: Search only this storage.
     """
@@ -73,6 +82,15 @@ def get_orphaned_volumes_output(node: pulumi.Input[Optional[Optional[_builtins.s
     Lists the disks, and the seed ISOs of Vms, that no VM or container refers to. It deletes nothing.
 
     Snapshots, pending changes, unused slots and the bases of linked clones all count as references. It needs VM.Audit on /vms, and fails if any guest cannot be read. It knows nothing of other clusters that share a storage, nor of volumes that other software keeps without a guest, such as a Kubernetes storage driver's.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_orphaned_volumes()
+    pulumi.export("orphans", found.volumes)
+    ```
 
     :param _builtins.str node: Search only the storages of this node.
     :param _builtins.str storage: Search only this storage.

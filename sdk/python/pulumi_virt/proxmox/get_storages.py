@@ -53,6 +53,15 @@ def get_storages(content: Optional[_builtins.str] = None,
     """
     Lists the storages that the provider's user may audit, once for each node that has them.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_storages(node="pve1")
+    pulumi.export("storages", found.storages)
+    ```
+
     :param _builtins.str content: Only those that take this type of content: images, rootdir, iso, import, vztmpl, snippets or backup.
     :param _builtins.str node: Only those of this node.
     """
@@ -69,6 +78,15 @@ def get_storages_output(content: pulumi.Input[Optional[Optional[_builtins.str]]]
                         opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetStoragesResult]:
     """
     Lists the storages that the provider's user may audit, once for each node that has them.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_storages(node="pve1")
+    pulumi.export("storages", found.storages)
+    ```
 
     :param _builtins.str content: Only those that take this type of content: images, rootdir, iso, import, vztmpl, snippets or backup.
     :param _builtins.str node: Only those of this node.

@@ -73,6 +73,15 @@ class AwaitableGetVersionResult(GetVersionResult):
 def get_version(opts: Optional[pulumi.InvokeOptions] = None) -> AwaitableGetVersionResult:
     """
     Returns the release of Proxmox VE on the node that the provider talks to.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_version()
+    pulumi.export("version", found.version)
+    ```
     """
     __args__ = dict()
     opts = pulumi.InvokeOptions.merge(_utilities.get_invoke_opts_defaults(), opts)
@@ -85,6 +94,15 @@ def get_version(opts: Optional[pulumi.InvokeOptions] = None) -> AwaitableGetVers
 def get_version_output(opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetVersionResult]:
     """
     Returns the release of Proxmox VE on the node that the provider talks to.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_version()
+    pulumi.export("version", found.version)
+    ```
     """
     __args__ = dict()
     opts = pulumi.InvokeOutputOptions.merge(_utilities.get_invoke_opts_defaults(), opts)

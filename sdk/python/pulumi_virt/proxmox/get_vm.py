@@ -256,6 +256,15 @@ def get_vm(name: Optional[_builtins.str] = None,
     """
     Looks up one VM or template by VMID or name. It fails if there is none, or several.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_vm(name="debian-12")
+    pulumi.export("vmId", found.vm_id)
+    ```
+
     :param _builtins.str name: The name, in any letter case. Give this or vmId.
     :param _builtins.int vm_id: The VMID. Give this or name.
     """
@@ -289,6 +298,15 @@ def get_vm_output(name: pulumi.Input[Optional[Optional[_builtins.str]]] = None,
                   opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetVmResult]:
     """
     Looks up one VM or template by VMID or name. It fails if there is none, or several.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_vm(name="debian-12")
+    pulumi.export("vmId", found.vm_id)
+    ```
 
     :param _builtins.str name: The name, in any letter case. Give this or vmId.
     :param _builtins.int vm_id: The VMID. Give this or name.

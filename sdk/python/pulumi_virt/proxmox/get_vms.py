@@ -57,6 +57,15 @@ def get_vms(is_template: Optional[_builtins.bool] = None,
     """
     Lists the VMs and templates that match every given argument.
 
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_vms(is_template=True)
+    pulumi.export("templates", found.vms)
+    ```
+
     :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.
     :param _builtins.str node: Only those on this node.
@@ -85,6 +94,15 @@ def get_vms_output(is_template: pulumi.Input[Optional[Optional[_builtins.bool]]]
                    opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetVmsResult]:
     """
     Lists the VMs and templates that match every given argument.
+
+    ## Example Usage
+    ```python
+    import pulumi
+    import pulumi_virt as virt
+
+    found = virt.proxmox.get_vms(is_template=True)
+    pulumi.export("templates", found.vms)
+    ```
 
     :param _builtins.bool is_template: Only templates, or only the others.
     :param _builtins.str name: Only those with this name, in any letter case.

@@ -20,7 +20,7 @@ __all__ = ['HaRuleArgs', 'HaRule']
 @pulumi.input_type
 class HaRuleArgs:
     def __init__(__self__, *,
-                 affinity: pulumi.Input['HaRuleAffinity'],
+                 affinity: pulumi.Input[Union[_builtins.str, 'HaRuleAffinity']],
                  vm_ids: pulumi.Input[Sequence[pulumi.Input[_builtins.int]]],
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -28,7 +28,7 @@ class HaRuleArgs:
         """
         The set of arguments for constructing a HaRule resource.
 
-        :param pulumi.Input['HaRuleAffinity'] affinity: Where the HA manager keeps them.
+        :param pulumi.Input[Union[_builtins.str, 'HaRuleAffinity']] affinity: Where the HA manager keeps them.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.int]]] vm_ids: At least two VMs or containers.
         :param pulumi.Input[_builtins.str] comment: A line of ASCII text, without %. Default: none.
         :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
@@ -45,14 +45,14 @@ class HaRuleArgs:
 
     @_builtins.property
     @pulumi.getter
-    def affinity(self) -> pulumi.Input['HaRuleAffinity']:
+    def affinity(self) -> pulumi.Input[Union[_builtins.str, 'HaRuleAffinity']]:
         """
         Where the HA manager keeps them.
         """
         return pulumi.get(self, "affinity")
 
     @affinity.setter
-    def affinity(self, value: pulumi.Input['HaRuleAffinity']):
+    def affinity(self, value: pulumi.Input[Union[_builtins.str, 'HaRuleAffinity']]):
         pulumi.set(self, "affinity", value)
 
     @_builtins.property
@@ -110,7 +110,7 @@ class HaRule(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 affinity: pulumi.Input[Optional['HaRuleAffinity']] = None,
+                 affinity: pulumi.Input[Optional[Union[_builtins.str, 'HaRuleAffinity']]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
@@ -122,10 +122,31 @@ class HaRule(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        primary = virt.proxmox.Vm("primary",
+            clone={
+                "name": "debian-12",
+            },
+            ha={})
+        standby = virt.proxmox.Vm("standby",
+            clone={
+                "name": "debian-12",
+            },
+            ha={})
+        apart = virt.proxmox.HaRule("apart",
+            vm_ids=[
+                primary.vm_id,
+                standby.vm_id,
+            ],
+            affinity=virt.proxmox.HaRuleAffinity.APART)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
-        :param pulumi.Input['HaRuleAffinity'] affinity: Where the HA manager keeps them.
+        :param pulumi.Input[Union[_builtins.str, 'HaRuleAffinity']] affinity: Where the HA manager keeps them.
         :param pulumi.Input[_builtins.str] comment: A line of ASCII text, without %. Default: none.
         :param pulumi.Input[_builtins.bool] enabled: Whether the rule applies. Default: true.
         :param pulumi.Input[_builtins.str] name: The rule's name. A change replaces it. Default, at creation only: the resource's name, made safe.
@@ -143,6 +164,27 @@ class HaRule(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        primary = virt.proxmox.Vm("primary",
+            clone={
+                "name": "debian-12",
+            },
+            ha={})
+        standby = virt.proxmox.Vm("standby",
+            clone={
+                "name": "debian-12",
+            },
+            ha={})
+        apart = virt.proxmox.HaRule("apart",
+            vm_ids=[
+                primary.vm_id,
+                standby.vm_id,
+            ],
+            affinity=virt.proxmox.HaRuleAffinity.APART)
+        ```
 
         :param str resource_name: The name of the resource.
         :param HaRuleArgs args: The arguments to use to populate this resource's properties.
@@ -159,7 +201,7 @@ class HaRule(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
-                 affinity: pulumi.Input[Optional['HaRuleAffinity']] = None,
+                 affinity: pulumi.Input[Optional[Union[_builtins.str, 'HaRuleAffinity']]] = None,
                  comment: pulumi.Input[Optional[_builtins.str]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,

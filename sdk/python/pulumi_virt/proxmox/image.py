@@ -190,6 +190,29 @@ class Image(pulumi.CustomResource):
         Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.proxmox.Image("debian",
+            storage="nas1",
+            url="https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2")
+        web = virt.proxmox.Vm("web",
+            memory="2G",
+            disks={
+                "scsi0": {
+                    "storage": "local-lvm",
+                    "size": "20G",
+                    "image": debian.volume,
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -215,6 +238,29 @@ class Image(pulumi.CustomResource):
         Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        debian = virt.proxmox.Image("debian",
+            storage="nas1",
+            url="https://cloud.debian.org/images/cloud/bookworm/latest/debian-12-genericcloud-amd64.qcow2")
+        web = virt.proxmox.Vm("web",
+            memory="2G",
+            disks={
+                "scsi0": {
+                    "storage": "local-lvm",
+                    "size": "20G",
+                    "image": debian.volume,
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param ImageArgs args: The arguments to use to populate this resource's properties.

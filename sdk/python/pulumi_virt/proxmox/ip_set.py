@@ -91,6 +91,21 @@ class IpSet(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        management = virt.proxmox.IpSet("management", entries=[
+            {
+                "address": "10.0.0.0/24",
+                "comment": "The office",
+            },
+            {
+                "address": "10.0.0.9",
+                "excluded": True,
+            },
+        ])
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -110,6 +125,21 @@ class IpSet(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        management = virt.proxmox.IpSet("management", entries=[
+            {
+                "address": "10.0.0.0/24",
+                "comment": "The office",
+            },
+            {
+                "address": "10.0.0.9",
+                "excluded": True,
+            },
+        ])
+        ```
 
         :param str resource_name: The name of the resource.
         :param IpSetArgs args: The arguments to use to populate this resource's properties.

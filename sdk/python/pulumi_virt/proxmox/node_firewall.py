@@ -24,11 +24,11 @@ class NodeFirewallArgs:
     def __init__(__self__, *,
                  node: pulumi.Input[_builtins.str],
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 input_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 input_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  max_connections: pulumi.Input[Optional[_builtins.int]] = None,
                  ndp: pulumi.Input[Optional[_builtins.bool]] = None,
                  nftables: pulumi.Input[Optional[_builtins.bool]] = None,
-                 output_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 output_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input['FirewallRuleArgs']]]] = None,
                  smurf_filter: pulumi.Input[Optional[_builtins.bool]] = None,
                  syn_flood_protection: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -38,11 +38,11 @@ class NodeFirewallArgs:
 
         :param pulumi.Input[_builtins.str] node: The node. A change replaces the resource.
         :param pulumi.Input[_builtins.bool] enabled: Whether the node itself is filtered. Its guests are either way. Default: true.
-        :param pulumi.Input['VmFirewallLogLevel'] input_log_level: The log level of the incoming packets that the policy refuses. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] input_log_level: The log level of the incoming packets that the policy refuses. Default: nolog.
         :param pulumi.Input[_builtins.int] max_connections: How many connections the node tracks. Default: 262144.
         :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
         :param pulumi.Input[_builtins.bool] nftables: Filter with nftables, which needs the package proxmox-firewall. Default: false.
-        :param pulumi.Input['VmFirewallLogLevel'] output_log_level: The same for outgoing packets. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] output_log_level: The same for outgoing packets. Default: nolog.
         :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
         :param pulumi.Input[_builtins.bool] smurf_filter: Drop packets from broadcast and multicast addresses. Default: true.
         :param pulumi.Input[_builtins.bool] syn_flood_protection: Limit the rate of new connections from one address. Default: false.
@@ -96,14 +96,14 @@ class NodeFirewallArgs:
 
     @_builtins.property
     @pulumi.getter(name="inputLogLevel")
-    def input_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def input_log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The log level of the incoming packets that the policy refuses. Default: nolog.
         """
         return pulumi.get(self, "input_log_level")
 
     @input_log_level.setter
-    def input_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def input_log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "input_log_level", value)
 
     @_builtins.property
@@ -144,14 +144,14 @@ class NodeFirewallArgs:
 
     @_builtins.property
     @pulumi.getter(name="outputLogLevel")
-    def output_log_level(self) -> pulumi.Input[Optional['VmFirewallLogLevel']]:
+    def output_log_level(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]:
         """
         The same for outgoing packets. Default: nolog.
         """
         return pulumi.get(self, "output_log_level")
 
     @output_log_level.setter
-    def output_log_level(self, value: pulumi.Input[Optional['VmFirewallLogLevel']]):
+    def output_log_level(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]]):
         pulumi.set(self, "output_log_level", value)
 
     @_builtins.property
@@ -210,12 +210,12 @@ class NodeFirewall(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 input_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 input_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  max_connections: pulumi.Input[Optional[_builtins.int]] = None,
                  ndp: pulumi.Input[Optional[_builtins.bool]] = None,
                  nftables: pulumi.Input[Optional[_builtins.bool]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
-                 output_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 output_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]]] = None,
                  smurf_filter: pulumi.Input[Optional[_builtins.bool]] = None,
                  syn_flood_protection: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -229,16 +229,29 @@ class NodeFirewall(pulumi.CustomResource):
         Import it by the node's name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        pve1 = virt.proxmox.NodeFirewall("pve1",
+            node="pve1",
+            rules=[{
+                "action": virt.proxmox.VmFirewallAction.ACCEPT,
+                "protocol": "tcp",
+                "destination_port": "9100",
+                "source": "10.0.0.5",
+            }])
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.bool] enabled: Whether the node itself is filtered. Its guests are either way. Default: true.
-        :param pulumi.Input['VmFirewallLogLevel'] input_log_level: The log level of the incoming packets that the policy refuses. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] input_log_level: The log level of the incoming packets that the policy refuses. Default: nolog.
         :param pulumi.Input[_builtins.int] max_connections: How many connections the node tracks. Default: 262144.
         :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
         :param pulumi.Input[_builtins.bool] nftables: Filter with nftables, which needs the package proxmox-firewall. Default: false.
         :param pulumi.Input[_builtins.str] node: The node. A change replaces the resource.
-        :param pulumi.Input['VmFirewallLogLevel'] output_log_level: The same for outgoing packets. Default: nolog.
+        :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] output_log_level: The same for outgoing packets. Default: nolog.
         :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
         :param pulumi.Input[_builtins.bool] smurf_filter: Drop packets from broadcast and multicast addresses. Default: true.
         :param pulumi.Input[_builtins.bool] syn_flood_protection: Limit the rate of new connections from one address. Default: false.
@@ -258,6 +271,19 @@ class NodeFirewall(pulumi.CustomResource):
         Import it by the node's name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        pve1 = virt.proxmox.NodeFirewall("pve1",
+            node="pve1",
+            rules=[{
+                "action": virt.proxmox.VmFirewallAction.ACCEPT,
+                "protocol": "tcp",
+                "destination_port": "9100",
+                "source": "10.0.0.5",
+            }])
+        ```
 
         :param str resource_name: The name of the resource.
         :param NodeFirewallArgs args: The arguments to use to populate this resource's properties.
@@ -275,12 +301,12 @@ class NodeFirewall(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
-                 input_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 input_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  max_connections: pulumi.Input[Optional[_builtins.int]] = None,
                  ndp: pulumi.Input[Optional[_builtins.bool]] = None,
                  nftables: pulumi.Input[Optional[_builtins.bool]] = None,
                  node: pulumi.Input[Optional[_builtins.str]] = None,
-                 output_log_level: pulumi.Input[Optional['VmFirewallLogLevel']] = None,
+                 output_log_level: pulumi.Input[Optional[Union[_builtins.str, 'VmFirewallLogLevel']]] = None,
                  rules: pulumi.Input[Optional[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]]] = None,
                  smurf_filter: pulumi.Input[Optional[_builtins.bool]] = None,
                  syn_flood_protection: pulumi.Input[Optional[_builtins.bool]] = None,

@@ -27,6 +27,7 @@ __all__ = [
     'ContainerSummary',
     'DirectoryMappingDevice',
     'FirewallRule',
+    'GuestImport',
     'IpSetEntry',
     'NodeSummary',
     'OrphanedVolume',
@@ -1270,6 +1271,51 @@ class FirewallRule(dict):
         Ports, service names or ranges, such as 80,443 or 8000:8099. Needs a protocol. Default: any.
         """
         return pulumi.get(self, "source_port")
+
+
+@pulumi.output_type
+class GuestImport(dict):
+    """
+    A guest to import.
+    """
+    def __init__(__self__, *,
+                 id: _builtins.str,
+                 name: _builtins.str,
+                 type: _builtins.str):
+        """
+        A guest to import.
+
+        :param _builtins.str id: The VMID.
+        :param _builtins.str name: A name for the resource: the guest's own, with its VMID if others have that name too.
+        :param _builtins.str type: virt:proxmox:Vm or virt:proxmox:Container.
+        """
+        pulumi.set(__self__, "id", id)
+        pulumi.set(__self__, "name", name)
+        pulumi.set(__self__, "type", type)
+
+    @_builtins.property
+    @pulumi.getter
+    def id(self) -> _builtins.str:
+        """
+        The VMID.
+        """
+        return pulumi.get(self, "id")
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> _builtins.str:
+        """
+        A name for the resource: the guest's own, with its VMID if others have that name too.
+        """
+        return pulumi.get(self, "name")
+
+    @_builtins.property
+    @pulumi.getter
+    def type(self) -> _builtins.str:
+        """
+        virt:proxmox:Vm or virt:proxmox:Container.
+        """
+        return pulumi.get(self, "type")
 
 
 @pulumi.output_type

@@ -107,6 +107,25 @@ class PciMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        gpu = virt.proxmox.PciMapping("gpu", devices={
+            "pve1": {
+                "id": "10de:2204",
+            },
+        })
+        render = virt.proxmox.Vm("render",
+            clone={
+                "name": "debian-12",
+            },
+            pci_devices={
+                "hostpci0": {
+                    "mapping": gpu.name,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -127,6 +146,25 @@ class PciMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        gpu = virt.proxmox.PciMapping("gpu", devices={
+            "pve1": {
+                "id": "10de:2204",
+            },
+        })
+        render = virt.proxmox.Vm("render",
+            clone={
+                "name": "debian-12",
+            },
+            pci_devices={
+                "hostpci0": {
+                    "mapping": gpu.name,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param PciMappingArgs args: The arguments to use to populate this resource's properties.

@@ -74,6 +74,17 @@ class Pool(pulumi.CustomResource):
         Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        staging = virt.proxmox.Pool("staging", comment="Rebuilt every night")
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            pool=staging.name)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -94,6 +105,17 @@ class Pool(pulumi.CustomResource):
         Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        staging = virt.proxmox.Pool("staging", comment="Rebuilt every night")
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            pool=staging.name)
+        ```
 
         :param str resource_name: The name of the resource.
         :param PoolArgs args: The arguments to use to populate this resource's properties.

@@ -72,6 +72,16 @@ class Role(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        operator = virt.proxmox.Role("operator", privileges=[
+            "VM.Audit",
+            "VM.Console",
+            "VM.PowerMgmt",
+        ])
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -90,6 +100,16 @@ class Role(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        operator = virt.proxmox.Role("operator", privileges=[
+            "VM.Audit",
+            "VM.Console",
+            "VM.PowerMgmt",
+        ])
+        ```
 
         :param str resource_name: The name of the resource.
         :param RoleArgs args: The arguments to use to populate this resource's properties.

@@ -158,6 +158,20 @@ class SdnVnet(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        lab = virt.proxmox.SdnZone("lab", simple={})
+        private = virt.proxmox.SdnVnet("private",
+            zone=lab.name,
+            subnets={
+                "10.10.0.0/24": {
+                    "gateway": "10.10.0.1",
+                    "snat": True,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -181,6 +195,20 @@ class SdnVnet(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        lab = virt.proxmox.SdnZone("lab", simple={})
+        private = virt.proxmox.SdnVnet("private",
+            zone=lab.name,
+            subnets={
+                "10.10.0.0/24": {
+                    "gateway": "10.10.0.1",
+                    "snat": True,
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param SdnVnetArgs args: The arguments to use to populate this resource's properties.

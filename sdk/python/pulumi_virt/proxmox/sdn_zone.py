@@ -176,6 +176,14 @@ class SdnZone(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        vlans = virt.proxmox.SdnZone("vlans", vlan={
+            "bridge": "vmbr0",
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -200,6 +208,14 @@ class SdnZone(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        vlans = virt.proxmox.SdnZone("vlans", vlan={
+            "bridge": "vmbr0",
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param SdnZoneArgs args: The arguments to use to populate this resource's properties.

@@ -92,6 +92,32 @@ class SecurityGroup(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        http = virt.proxmox.SecurityGroup("http", rules=[{
+            "action": virt.proxmox.VmFirewallAction.ACCEPT,
+            "protocol": "tcp",
+            "destination_port": "80,443",
+        }])
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "firewall": True,
+                },
+            },
+            firewall={
+                "enabled": True,
+                "rules": [{
+                    "security_group": http.name,
+                }],
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -111,6 +137,32 @@ class SecurityGroup(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        http = virt.proxmox.SecurityGroup("http", rules=[{
+            "action": virt.proxmox.VmFirewallAction.ACCEPT,
+            "protocol": "tcp",
+            "destination_port": "80,443",
+        }])
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "firewall": True,
+                },
+            },
+            firewall={
+                "enabled": True,
+                "rules": [{
+                    "security_group": http.name,
+                }],
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param SecurityGroupArgs args: The arguments to use to populate this resource's properties.

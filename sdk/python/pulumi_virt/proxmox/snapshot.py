@@ -126,6 +126,23 @@ class Snapshot(pulumi.CustomResource):
         Import it by VMID and name: `120/before-upgrade`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        before_upgrade = virt.proxmox.Snapshot("before-upgrade",
+            vm_id=120,
+            name="before-v1",
+            skip_if_missing=True,
+            include_memory=True)
+        web = virt.proxmox.Vm("web",
+            vm_id=120,
+            clone={
+                "name": "debian-12",
+            },
+            machine="pc-q35-8.2",
+            opts = pulumi.ResourceOptions(depends_on=[before_upgrade]))
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -151,6 +168,23 @@ class Snapshot(pulumi.CustomResource):
         Import it by VMID and name: `120/before-upgrade`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        before_upgrade = virt.proxmox.Snapshot("before-upgrade",
+            vm_id=120,
+            name="before-v1",
+            skip_if_missing=True,
+            include_memory=True)
+        web = virt.proxmox.Vm("web",
+            vm_id=120,
+            clone={
+                "name": "debian-12",
+            },
+            machine="pc-q35-8.2",
+            opts = pulumi.ResourceOptions(depends_on=[before_upgrade]))
+        ```
 
         :param str resource_name: The name of the resource.
         :param SnapshotArgs args: The arguments to use to populate this resource's properties.

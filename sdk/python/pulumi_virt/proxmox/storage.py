@@ -24,7 +24,7 @@ class StorageArgs:
     def __init__(__self__, *,
                  cephfs: pulumi.Input[Optional['StorageCephfsArgs']] = None,
                  cifs: pulumi.Input[Optional['StorageCifsArgs']] = None,
-                 content: pulumi.Input[Optional[Sequence[pulumi.Input['StorageContent']]]] = None,
+                 content: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]]] = None,
                  directory: pulumi.Input[Optional['StorageDirectoryArgs']] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  iscsi: pulumi.Input[Optional['StorageIscsiArgs']] = None,
@@ -43,7 +43,7 @@ class StorageArgs:
 
         :param pulumi.Input['StorageCephfsArgs'] cephfs: A Ceph file system.
         :param pulumi.Input['StorageCifsArgs'] cifs: An SMB share.
-        :param pulumi.Input[Sequence[pulumi.Input['StorageContent']]] content: All that it may hold. Default: images, with rootdir on a directory, LVM-thin and ZFS; backup on CephFS and a backup server.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]] content: All that it may hold. Default: images, with rootdir on a directory, LVM-thin and ZFS; backup on CephFS and a backup server.
         :param pulumi.Input['StorageDirectoryArgs'] directory: A directory on each node. A new storage needs exactly one of the blocks, and another block replaces it.
         :param pulumi.Input[_builtins.bool] enabled: Whether the nodes use it. Default: true.
         :param pulumi.Input['StorageIscsiArgs'] iscsi: An iSCSI target.
@@ -117,14 +117,14 @@ class StorageArgs:
 
     @_builtins.property
     @pulumi.getter
-    def content(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['StorageContent']]]]:
+    def content(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]]]:
         """
         All that it may hold. Default: images, with rootdir on a directory, LVM-thin and ZFS; backup on CephFS and a backup server.
         """
         return pulumi.get(self, "content")
 
     @content.setter
-    def content(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['StorageContent']]]]):
+    def content(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]]]):
         pulumi.set(self, "content", value)
 
     @_builtins.property
@@ -292,7 +292,7 @@ class Storage(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  cephfs: pulumi.Input[Optional[Union['StorageCephfsArgs', 'StorageCephfsArgsDict', 'outputs.StorageCephfs']]] = None,
                  cifs: pulumi.Input[Optional[Union['StorageCifsArgs', 'StorageCifsArgsDict', 'outputs.StorageCifs']]] = None,
-                 content: pulumi.Input[Optional[Sequence[pulumi.Input['StorageContent']]]] = None,
+                 content: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]]] = None,
                  directory: pulumi.Input[Optional[Union['StorageDirectoryArgs', 'StorageDirectoryArgsDict', 'outputs.StorageDirectory']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  iscsi: pulumi.Input[Optional[Union['StorageIscsiArgs', 'StorageIscsiArgsDict', 'outputs.StorageIscsi']]] = None,
@@ -313,12 +313,30 @@ class Storage(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name. Deleting an imported `local` puts back the values that were changed.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        archive = virt.proxmox.Storage("archive",
+            nfs={
+                "server": "nas.example.com",
+                "export": "/export/archive",
+            },
+            content=[
+                virt.proxmox.StorageContent.BACKUP,
+                virt.proxmox.StorageContent.ISO,
+            ],
+            keep={
+                "daily": 7,
+                "monthly": 6,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[Union['StorageCephfsArgs', 'StorageCephfsArgsDict', 'outputs.StorageCephfs']] cephfs: A Ceph file system.
         :param pulumi.Input[Union['StorageCifsArgs', 'StorageCifsArgsDict', 'outputs.StorageCifs']] cifs: An SMB share.
-        :param pulumi.Input[Sequence[pulumi.Input['StorageContent']]] content: All that it may hold. Default: images, with rootdir on a directory, LVM-thin and ZFS; backup on CephFS and a backup server.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]] content: All that it may hold. Default: images, with rootdir on a directory, LVM-thin and ZFS; backup on CephFS and a backup server.
         :param pulumi.Input[Union['StorageDirectoryArgs', 'StorageDirectoryArgsDict', 'outputs.StorageDirectory']] directory: A directory on each node. A new storage needs exactly one of the blocks, and another block replaces it.
         :param pulumi.Input[_builtins.bool] enabled: Whether the nodes use it. Default: true.
         :param pulumi.Input[Union['StorageIscsiArgs', 'StorageIscsiArgsDict', 'outputs.StorageIscsi']] iscsi: An iSCSI target.
@@ -345,6 +363,24 @@ class Storage(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name. Deleting an imported `local` puts back the values that were changed.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        archive = virt.proxmox.Storage("archive",
+            nfs={
+                "server": "nas.example.com",
+                "export": "/export/archive",
+            },
+            content=[
+                virt.proxmox.StorageContent.BACKUP,
+                virt.proxmox.StorageContent.ISO,
+            ],
+            keep={
+                "daily": 7,
+                "monthly": 6,
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param StorageArgs args: The arguments to use to populate this resource's properties.
@@ -363,7 +399,7 @@ class Storage(pulumi.CustomResource):
                  opts: Optional[pulumi.ResourceOptions] = None,
                  cephfs: pulumi.Input[Optional[Union['StorageCephfsArgs', 'StorageCephfsArgsDict', 'outputs.StorageCephfs']]] = None,
                  cifs: pulumi.Input[Optional[Union['StorageCifsArgs', 'StorageCifsArgsDict', 'outputs.StorageCifs']]] = None,
-                 content: pulumi.Input[Optional[Sequence[pulumi.Input['StorageContent']]]] = None,
+                 content: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'StorageContent']]]]] = None,
                  directory: pulumi.Input[Optional[Union['StorageDirectoryArgs', 'StorageDirectoryArgsDict', 'outputs.StorageDirectory']]] = None,
                  enabled: pulumi.Input[Optional[_builtins.bool]] = None,
                  iscsi: pulumi.Input[Optional[Union['StorageIscsiArgs', 'StorageIscsiArgsDict', 'outputs.StorageIscsi']]] = None,

@@ -90,6 +90,16 @@ class UsbMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        dongle = virt.proxmox.UsbMapping("dongle", devices={
+            "pve1": {
+                "port": "1-2",
+            },
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -109,6 +119,16 @@ class UsbMapping(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        dongle = virt.proxmox.UsbMapping("dongle", devices={
+            "pve1": {
+                "port": "1-2",
+            },
+        })
+        ```
 
         :param str resource_name: The name of the resource.
         :param UsbMappingArgs args: The arguments to use to populate this resource's properties.

@@ -190,6 +190,16 @@ class User(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        ops = virt.proxmox.Group("ops")
+        ci = virt.proxmox.User("ci",
+            name="ci@pve",
+            groups=[ops.name],
+            email="ops@example.com")
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -215,6 +225,16 @@ class User(pulumi.CustomResource):
         One that already exists is never adopted. Import it by its name.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        ops = virt.proxmox.Group("ops")
+        ci = virt.proxmox.User("ci",
+            name="ci@pve",
+            groups=[ops.name],
+            email="ops@example.com")
+        ```
 
         :param str resource_name: The name of the resource.
         :param UserArgs args: The arguments to use to populate this resource's properties.

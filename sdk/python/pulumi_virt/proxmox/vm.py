@@ -26,13 +26,13 @@ class VmArgs:
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
-                 agent_type: pulumi.Input[Optional['VmAgentType']] = None,
+                 agent_type: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]] = None,
                  amd_sev: pulumi.Input[Optional['VmAmdSevArgs']] = None,
-                 architecture: pulumi.Input[Optional['VmArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]] = None,
                  audio: pulumi.Input[Optional['VmAudioArgs']] = None,
                  balloon: pulumi.Input[Optional[_builtins.str]] = None,
                  balloon_shares: pulumi.Input[Optional[_builtins.int]] = None,
-                 bios: pulumi.Input[Optional['VmBios']] = None,
+                 bios: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]] = None,
                  boot_order: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  cdroms: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmCdromArgs']]]] = None,
                  clone: pulumi.Input[Optional['VmCloneArgs']] = None,
@@ -45,7 +45,7 @@ class VmArgs:
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmDiskArgs']]]] = None,
                  efi_disk: pulumi.Input[Optional['VmEfiDiskArgs']] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
@@ -53,11 +53,11 @@ class VmArgs:
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional['VmHaArgs']] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
-                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]] = None,
-                 hugepages: pulumi.Input[Optional['VmHugepages']] = None,
+                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]] = None,
+                 hugepages: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]] = None,
                  is_template: pulumi.Input[Optional[_builtins.bool]] = None,
                  keep_hugepages: pulumi.Input[Optional[_builtins.bool]] = None,
-                 keyboard: pulumi.Input[Optional['VmKeyboard']] = None,
+                 keyboard: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]] = None,
                  kvm: pulumi.Input[Optional[_builtins.bool]] = None,
                  kvm_arguments: pulumi.Input[Optional[_builtins.str]] = None,
                  local_time: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -70,19 +70,19 @@ class VmArgs:
                  numa: pulumi.Input[Optional[_builtins.bool]] = None,
                  numa_nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmNumaNodeArgs']]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['VmOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]] = None,
                  pci_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmPciDeviceArgs']]]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 rebuild: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['VmRestoreArgs']] = None,
                  rng: pulumi.Input[Optional['VmRngArgs']] = None,
                  safety_backup: pulumi.Input[Optional['VmSafetyBackupArgs']] = None,
-                 scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
+                 scsi_controller: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmSerialPortArgs']]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
                  shutdown_timeout: pulumi.Input[Optional[_builtins.str]] = None,
@@ -95,10 +95,10 @@ class VmArgs:
                  usb_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]]] = None,
                  vcpus: pulumi.Input[Optional[_builtins.int]] = None,
                  vga: pulumi.Input[Optional['VmVgaArgs']] = None,
-                 viommu: pulumi.Input[Optional['VmViommu']] = None,
+                 viommu: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]] = None,
                  virtiofs: pulumi.Input[Optional[Mapping[str, pulumi.Input['VmVirtiofsArgs']]]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  watchdog: pulumi.Input[Optional['VmWatchdogArgs']] = None):
@@ -109,13 +109,13 @@ class VmArgs:
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
-        :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmAgentType']] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
         :param pulumi.Input['VmAmdSevArgs'] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
-        :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmArchitecture']] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
         :param pulumi.Input['VmAudioArgs'] audio: A sound card. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] balloon: The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
         :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
-        :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmBios']] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmCdromArgs']]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         :param pulumi.Input['VmCloneArgs'] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
@@ -128,7 +128,7 @@ class VmArgs:
         :param pulumi.Input[_builtins.str] cpu_type: The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
         :param pulumi.Input[_builtins.int] cpu_units: The VM's CPU weight against other VMs. Default: 100. Never restarts.
         :param pulumi.Input[_builtins.str] description: The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmDiskArgs']]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
         :param pulumi.Input['VmEfiDiskArgs'] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
@@ -136,11 +136,11 @@ class VmArgs:
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input['VmHaArgs'] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
         :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
-        :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+        :param pulumi.Input[Union[_builtins.str, 'VmHugepages']] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
         :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
-        :param pulumi.Input['VmKeyboard'] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmKeyboard']] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
         :param pulumi.Input[_builtins.bool] kvm: Use hardware virtualisation. Default: true. A change restarts.
         :param pulumi.Input[_builtins.str] kvm_arguments: More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.bool] local_time: Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
@@ -153,19 +153,19 @@ class VmArgs:
         :param pulumi.Input[_builtins.bool] numa: Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmNumaNodeArgs']]] numa_nodes: NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
         :param pulumi.Input[_builtins.bool] on_boot: Start the VM when its node boots. Default: true, or the template's. Never restarts.
-        :param pulumi.Input['VmOsType'] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmOsType']] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmPciDeviceArgs']]] pci_devices: PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmRebuild']] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input['VmRestoreArgs'] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input['VmRngArgs'] rng: A source of entropy for the guest. Default: none. A change restarts.
         :param pulumi.Input['VmSafetyBackupArgs'] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
-        :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmScsiController']] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmSerialPortArgs']]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] shutdown_timeout: How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
@@ -178,10 +178,10 @@ class VmArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input['VmUsbDeviceArgs']]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
         :param pulumi.Input['VmVgaArgs'] vga: The display. Default: std. A change restarts.
-        :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmViommu']] viommu: Give the guest an IOMMU. Default: none. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input['VmVirtiofsArgs']]] virtiofs: Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
         :param pulumi.Input[_builtins.int] vm_id: The VMID. A change replaces the VM, and is the only one that does. Default: a free one.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         :param pulumi.Input['VmWatchdogArgs'] watchdog: A hardware watchdog. Default: none. A change restarts.
@@ -397,14 +397,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="agentType")
-    def agent_type(self) -> pulumi.Input[Optional['VmAgentType']]:
+    def agent_type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]]:
         """
         The kind of channel to the agent. Default: virtio. A change restarts.
         """
         return pulumi.get(self, "agent_type")
 
     @agent_type.setter
-    def agent_type(self, value: pulumi.Input[Optional['VmAgentType']]):
+    def agent_type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]]):
         pulumi.set(self, "agent_type", value)
 
     @_builtins.property
@@ -421,14 +421,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def architecture(self) -> pulumi.Input[Optional['VmArchitecture']]:
+    def architecture(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]]:
         """
         The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
         """
         return pulumi.get(self, "architecture")
 
     @architecture.setter
-    def architecture(self, value: pulumi.Input[Optional['VmArchitecture']]):
+    def architecture(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]]):
         pulumi.set(self, "architecture", value)
 
     @_builtins.property
@@ -469,14 +469,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def bios(self) -> pulumi.Input[Optional['VmBios']]:
+    def bios(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]]:
         """
         The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         """
         return pulumi.get(self, "bios")
 
     @bios.setter
-    def bios(self, value: pulumi.Input[Optional['VmBios']]):
+    def bios(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]]):
         pulumi.set(self, "bios", value)
 
     @_builtins.property
@@ -625,14 +625,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="destroyMode")
-    def destroy_mode(self) -> pulumi.Input[Optional['VmDestroyMode']]:
+    def destroy_mode(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]:
         """
         How the VM is powered off before it is deleted. Default: auto. Never restarts.
         """
         return pulumi.get(self, "destroy_mode")
 
     @destroy_mode.setter
-    def destroy_mode(self, value: pulumi.Input[Optional['VmDestroyMode']]):
+    def destroy_mode(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]]):
         pulumi.set(self, "destroy_mode", value)
 
     @_builtins.property
@@ -721,26 +721,26 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]:
+    def hotplug(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]]:
         """
         What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
         """
         return pulumi.get(self, "hotplug")
 
     @hotplug.setter
-    def hotplug(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]]):
+    def hotplug(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]]):
         pulumi.set(self, "hotplug", value)
 
     @_builtins.property
     @pulumi.getter
-    def hugepages(self) -> pulumi.Input[Optional['VmHugepages']]:
+    def hugepages(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]]:
         """
         Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         """
         return pulumi.get(self, "hugepages")
 
     @hugepages.setter
-    def hugepages(self, value: pulumi.Input[Optional['VmHugepages']]):
+    def hugepages(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]]):
         pulumi.set(self, "hugepages", value)
 
     @_builtins.property
@@ -769,14 +769,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def keyboard(self) -> pulumi.Input[Optional['VmKeyboard']]:
+    def keyboard(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]]:
         """
         The console's keyboard layout. Default: the datacenter's. A change restarts.
         """
         return pulumi.get(self, "keyboard")
 
     @keyboard.setter
-    def keyboard(self, value: pulumi.Input[Optional['VmKeyboard']]):
+    def keyboard(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]]):
         pulumi.set(self, "keyboard", value)
 
     @_builtins.property
@@ -925,14 +925,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="osType")
-    def os_type(self) -> pulumi.Input[Optional['VmOsType']]:
+    def os_type(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]]:
         """
         The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
         """
         return pulumi.get(self, "os_type")
 
     @os_type.setter
-    def os_type(self, value: pulumi.Input[Optional['VmOsType']]):
+    def os_type(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]]):
         pulumi.set(self, "os_type", value)
 
     @_builtins.property
@@ -961,14 +961,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="powerState")
-    def power_state(self) -> pulumi.Input[Optional['VmPowerState']]:
+    def power_state(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]:
         """
         Whether the VM runs. Default: it is started at creation, then left alone.
         """
         return pulumi.get(self, "power_state")
 
     @power_state.setter
-    def power_state(self, value: pulumi.Input[Optional['VmPowerState']]):
+    def power_state(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]]):
         pulumi.set(self, "power_state", value)
 
     @_builtins.property
@@ -985,38 +985,38 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def rebuild(self) -> pulumi.Input[Optional['VmRebuild']]:
+    def rebuild(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]]:
         """
         What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
         """
         return pulumi.get(self, "rebuild")
 
     @rebuild.setter
-    def rebuild(self, value: pulumi.Input[Optional['VmRebuild']]):
+    def rebuild(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]]):
         pulumi.set(self, "rebuild", value)
 
     @_builtins.property
     @pulumi.getter(name="removedDisks")
-    def removed_disks(self) -> pulumi.Input[Optional['VmRemovedDisks']]:
+    def removed_disks(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]:
         """
         What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
         """
         return pulumi.get(self, "removed_disks")
 
     @removed_disks.setter
-    def removed_disks(self, value: pulumi.Input[Optional['VmRemovedDisks']]):
+    def removed_disks(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]]):
         pulumi.set(self, "removed_disks", value)
 
     @_builtins.property
     @pulumi.getter
-    def restart(self) -> pulumi.Input[Optional['VmRestart']]:
+    def restart(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]:
         """
         Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         """
         return pulumi.get(self, "restart")
 
     @restart.setter
-    def restart(self, value: pulumi.Input[Optional['VmRestart']]):
+    def restart(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]]):
         pulumi.set(self, "restart", value)
 
     @_builtins.property
@@ -1069,14 +1069,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="scsiController")
-    def scsi_controller(self) -> pulumi.Input[Optional['VmScsiController']]:
+    def scsi_controller(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]]:
         """
         The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         """
         return pulumi.get(self, "scsi_controller")
 
     @scsi_controller.setter
-    def scsi_controller(self, value: pulumi.Input[Optional['VmScsiController']]):
+    def scsi_controller(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]]):
         pulumi.set(self, "scsi_controller", value)
 
     @_builtins.property
@@ -1225,14 +1225,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter
-    def viommu(self) -> pulumi.Input[Optional['VmViommu']]:
+    def viommu(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]]:
         """
         Give the guest an IOMMU. Default: none. A change restarts.
         """
         return pulumi.get(self, "viommu")
 
     @viommu.setter
-    def viommu(self, value: pulumi.Input[Optional['VmViommu']]):
+    def viommu(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]]):
         pulumi.set(self, "viommu", value)
 
     @_builtins.property
@@ -1261,14 +1261,14 @@ class VmArgs:
 
     @_builtins.property
     @pulumi.getter(name="waitFor")
-    def wait_for(self) -> pulumi.Input[Optional['VmWaitFor']]:
+    def wait_for(self) -> pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]:
         """
         When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         """
         return pulumi.get(self, "wait_for")
 
     @wait_for.setter
-    def wait_for(self, value: pulumi.Input[Optional['VmWaitFor']]):
+    def wait_for(self, value: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]]):
         pulumi.set(self, "wait_for", value)
 
     @_builtins.property
@@ -1318,13 +1318,13 @@ class Vm(pulumi.CustomResource):
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
-                 agent_type: pulumi.Input[Optional['VmAgentType']] = None,
+                 agent_type: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]] = None,
                  amd_sev: pulumi.Input[Optional[Union['VmAmdSevArgs', 'VmAmdSevArgsDict', 'outputs.VmAmdSev']]] = None,
-                 architecture: pulumi.Input[Optional['VmArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]] = None,
                  audio: pulumi.Input[Optional[Union['VmAudioArgs', 'VmAudioArgsDict', 'outputs.VmAudio']]] = None,
                  balloon: pulumi.Input[Optional[_builtins.str]] = None,
                  balloon_shares: pulumi.Input[Optional[_builtins.int]] = None,
-                 bios: pulumi.Input[Optional['VmBios']] = None,
+                 bios: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]] = None,
                  boot_order: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  cdroms: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]]] = None,
                  clone: pulumi.Input[Optional[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']]] = None,
@@ -1337,7 +1337,7 @@ class Vm(pulumi.CustomResource):
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  efi_disk: pulumi.Input[Optional[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']]] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
@@ -1345,11 +1345,11 @@ class Vm(pulumi.CustomResource):
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']]] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
-                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]] = None,
-                 hugepages: pulumi.Input[Optional['VmHugepages']] = None,
+                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]] = None,
+                 hugepages: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]] = None,
                  is_template: pulumi.Input[Optional[_builtins.bool]] = None,
                  keep_hugepages: pulumi.Input[Optional[_builtins.bool]] = None,
-                 keyboard: pulumi.Input[Optional['VmKeyboard']] = None,
+                 keyboard: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]] = None,
                  kvm: pulumi.Input[Optional[_builtins.bool]] = None,
                  kvm_arguments: pulumi.Input[Optional[_builtins.str]] = None,
                  local_time: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -1362,19 +1362,19 @@ class Vm(pulumi.CustomResource):
                  numa: pulumi.Input[Optional[_builtins.bool]] = None,
                  numa_nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmNumaNodeArgs', 'VmNumaNodeArgsDict', 'outputs.VmNumaNode']]]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['VmOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]] = None,
                  pci_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmPciDeviceArgs', 'VmPciDeviceArgsDict', 'outputs.VmPciDevice']]]]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 rebuild: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  rng: pulumi.Input[Optional[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']]] = None,
                  safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
-                 scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
+                 scsi_controller: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
                  shutdown_timeout: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1387,10 +1387,10 @@ class Vm(pulumi.CustomResource):
                  usb_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmUsbDeviceArgs', 'VmUsbDeviceArgsDict', 'outputs.VmUsbDevice']]]]] = None,
                  vcpus: pulumi.Input[Optional[_builtins.int]] = None,
                  vga: pulumi.Input[Optional[Union['VmVgaArgs', 'VmVgaArgsDict', 'outputs.VmVga']]] = None,
-                 viommu: pulumi.Input[Optional['VmViommu']] = None,
+                 viommu: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]] = None,
                  virtiofs: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmVirtiofsArgs', 'VmVirtiofsArgsDict', 'outputs.VmVirtiofs']]]]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  watchdog: pulumi.Input[Optional[Union['VmWatchdogArgs', 'VmWatchdogArgsDict', 'outputs.VmWatchdog']]] = None,
@@ -1403,6 +1403,35 @@ class Vm(pulumi.CustomResource):
         Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            cores=2,
+            memory="4G",
+            agent=True,
+            disks={
+                "scsi0": {
+                    "storage": "local-lvm",
+                    "size": "40G",
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            },
+            cloud_init={
+                "user": "admin",
+            },
+            wait_for=virt.proxmox.VmWaitFor.IPV4)
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -1410,13 +1439,13 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] acpi: Give the guest ACPI, and with it a power button. Default: true. A change restarts.
         :param pulumi.Input[_builtins.bool] agent: Give the VM a channel to the QEMU guest agent, which reports its addresses. Default: false, or the template's. A change restarts.
         :param pulumi.Input[_builtins.bool] agent_trim: Have the agent trim the disks after a move or migration. Default: false. Never restarts, if agent is on.
-        :param pulumi.Input['VmAgentType'] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmAgentType']] agent_type: The kind of channel to the agent. Default: virtio. A change restarts.
         :param pulumi.Input[Union['VmAmdSevArgs', 'VmAmdSevArgsDict', 'outputs.VmAmdSev']] amd_sev: Encrypt the guest's memory with AMD SEV. Needs root@pam. Default: off. A change restarts.
-        :param pulumi.Input['VmArchitecture'] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmArchitecture']] architecture: The CPU architecture. Needs root@pam. Default: the node's. A change restarts.
         :param pulumi.Input[Union['VmAudioArgs', 'VmAudioArgsDict', 'outputs.VmAudio']] audio: A sound card. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] balloon: The least memory that ballooning leaves the guest, as a size; 0 removes the balloon device. Default: all of memory. A change restarts only to or from 0.
         :param pulumi.Input[_builtins.int] balloon_shares: The VM's weight when ballooning shares out memory. Default: 1000. Never restarts.
-        :param pulumi.Input['VmBios'] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmBios']] bios: The firmware. ovmf wants an efiDisk. Default: seabios. A change restarts.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] boot_order: The slots to boot from, in order. Default: the disk with an image or the first disk, then the CD drives, then the first NIC. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]] cdroms: CD drives by slot, such as ide3. Default: none. Adding or removing one restarts, except on scsi for adding one that has an ISO, or removing one that is not in the boot order.
         :param pulumi.Input[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']] clone: The template or VM to clone. A later change touches nothing, unless rebuild is auto. Default: a blank VM.
@@ -1429,7 +1458,7 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] cpu_type: The emulated CPU model, such as host. Default: x86-64-v2-AES, or the template's. A change restarts.
         :param pulumi.Input[_builtins.int] cpu_units: The VM's CPU weight against other VMs. Default: 100. Never restarts.
         :param pulumi.Input[_builtins.str] description: The VM's notes, up to 8192 bytes. Default: the template's. Never restarts.
-        :param pulumi.Input['VmDestroyMode'] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmDestroyMode']] destroy_mode: How the VM is powered off before it is deleted. Default: auto. Never restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]] disks: Disks by slot, such as scsi0. A slot that is not listed is left alone. Adding or removing one restarts only on sata and ide, or for a disk in the boot order.
         :param pulumi.Input[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']] efi_disk: The disk that keeps OVMF's variables. Default: none. Adding or removing it restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] extra_config: Any key of a VM's config that has no input, in Proxmox's spelling. Default: none. A change restarts if Proxmox leaves it pending.
@@ -1437,11 +1466,11 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] force_stop: Whether an update may pull the plug after shutdownTimeout. Otherwise it fails with the VM still running. Destroy always may. Default: false. Never restarts.
         :param pulumi.Input[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']] ha: Put the VM under the HA manager; {} takes its defaults. Default: not managed. Never restarts.
         :param pulumi.Input[_builtins.str] hook_script: The volume of a script that runs when the VM starts and stops. Needs root@pam. Default: none. Never restarts.
-        :param pulumi.Input[Sequence[pulumi.Input['VmHotplug']]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
-        :param pulumi.Input['VmHugepages'] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
+        :param pulumi.Input[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]] hotplug: What may be changed while the VM runs; [] is nothing. Default: network, disk and usb. A change restarts if the old or the new list has cpu or memory.
+        :param pulumi.Input[Union[_builtins.str, 'VmHugepages']] hugepages: Back memory with huge pages of this size in MiB. Needs root@pam and numa. Default: off. A change restarts.
         :param pulumi.Input[_builtins.bool] is_template: Make the VM a template. That is for good: it never runs again, and its disks can neither move nor grow. Default: false.
         :param pulumi.Input[_builtins.bool] keep_hugepages: Keep the huge pages allocated while the VM is stopped. Needs root@pam. Default: false. A change restarts.
-        :param pulumi.Input['VmKeyboard'] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmKeyboard']] keyboard: The console's keyboard layout. Default: the datacenter's. A change restarts.
         :param pulumi.Input[_builtins.bool] kvm: Use hardware virtualisation. Default: true. A change restarts.
         :param pulumi.Input[_builtins.str] kvm_arguments: More arguments for QEMU. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.bool] local_time: Keep the hardware clock in local time. Default: true for Windows only. A change restarts.
@@ -1454,19 +1483,19 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] numa: Give the guest a NUMA topology, which memory hotplug needs. Default: false. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmNumaNodeArgs', 'VmNumaNodeArgsDict', 'outputs.VmNumaNode']]]] numa_nodes: NUMA nodes by slot, numa0 to numa7. Default: one per socket. A change restarts.
         :param pulumi.Input[_builtins.bool] on_boot: Start the VM when its node boots. Default: true, or the template's. Never restarts.
-        :param pulumi.Input['VmOsType'] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmOsType']] os_type: The guest's operating system, which tunes the virtual hardware. Default: l26, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmPciDeviceArgs', 'VmPciDeviceArgsDict', 'outputs.VmPciDevice']]]] pci_devices: PCI devices of the host by slot, hostpci0 to hostpci15. A VM with one migrates offline. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] pool: The pool that the VM is in. Default: none. Never restarts.
-        :param pulumi.Input['VmPowerState'] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
+        :param pulumi.Input[Union[_builtins.str, 'VmPowerState']] power_state: Whether the VM runs. Default: it is started at creation, then left alone.
         :param pulumi.Input[_builtins.bool] protection: Make a destroy fail before the VM is stopped, and forbid removing its disks. Default: false. Never restarts.
-        :param pulumi.Input['VmRebuild'] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
-        :param pulumi.Input['VmRemovedDisks'] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
-        :param pulumi.Input['VmRestart'] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
+        :param pulumi.Input[Union[_builtins.str, 'VmRebuild']] rebuild: What a changed clone or disk image does. With auto, the VM gets fresh copies of the disks that came from it, keeps all else, and gets its old disks back if it is not ready by waitFor. Default: never. Never restarts by itself.
+        :param pulumi.Input[Union[_builtins.str, 'VmRemovedDisks']] removed_disks: What happens to the data of a disk that is dropped from the program. Default: keep. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmRestart']] restart: Whether an update may restart the VM, once, for a change that cannot be made live. Default: auto.
         :param pulumi.Input[_builtins.str] restart_group: VMs of one stack and provider with the same group restart one at a time, each ready (waitFor) before the next goes down. A failure stops the roll. Default: none. Never restarts.
         :param pulumi.Input[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']] restore: The backup to make the VM from. It never overwrites a guest. It is read at creation only: a later change touches nothing. Default: none.
         :param pulumi.Input[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']] rng: A source of entropy for the guest. Default: none. A change restarts.
         :param pulumi.Input[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']] safety_backup: Take a protected backup before a destroy, a replacement, a rebuild or a dropped disk deletes data of this VM. If it fails, nothing is deleted. The backup outlives the stack. Default: none. Never restarts.
-        :param pulumi.Input['VmScsiController'] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmScsiController']] scsi_controller: The SCSI controller. Default: virtio-scsi-single, or the template's. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]] serial_ports: Serial ports by slot, serial0 to serial3. Default: serial0 on a new VM with an image or a Disk, else none. A change restarts.
         :param pulumi.Input[_builtins.str] shared_memory: The size of an ivshmem device, shared with the host. Needs root@pam. Default: none. A change restarts.
         :param pulumi.Input[_builtins.str] shutdown_timeout: How long the guest gets to shut down, such as 90s or 5m. Default: 60s. Never restarts.
@@ -1479,10 +1508,10 @@ class Vm(pulumi.CustomResource):
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmUsbDeviceArgs', 'VmUsbDeviceArgsDict', 'outputs.VmUsbDevice']]]] usb_devices: USB devices of the host by slot, usb0 to usb13. Default: none. Never restarts, if hotplug has usb and osType is l26, or win8 or later.
         :param pulumi.Input[_builtins.int] vcpus: How many of the cores are plugged in. Default: all. A change restarts, unless hotplug has cpu.
         :param pulumi.Input[Union['VmVgaArgs', 'VmVgaArgsDict', 'outputs.VmVga']] vga: The display. Default: std. A change restarts.
-        :param pulumi.Input['VmViommu'] viommu: Give the guest an IOMMU. Default: none. A change restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmViommu']] viommu: Give the guest an IOMMU. Default: none. A change restarts.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['VmVirtiofsArgs', 'VmVirtiofsArgsDict', 'outputs.VmVirtiofs']]]] virtiofs: Directories of the host shared with the guest, by slot, virtiofs0 to virtiofs9. Needs Proxmox VE 8.4. Default: none. A change restarts.
         :param pulumi.Input[_builtins.int] vm_id: The VMID. A change replaces the VM, and is the only one that does. Default: a free one.
-        :param pulumi.Input['VmWaitFor'] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
+        :param pulumi.Input[Union[_builtins.str, 'VmWaitFor']] wait_for: When a started VM counts as ready. Refresh and destroy never wait. Default: none. Never restarts.
         :param pulumi.Input[_builtins.int] wait_port: The TCP port for waitFor: port, tried from the machine that runs Pulumi. No default. Never restarts.
         :param pulumi.Input[_builtins.str] wait_timeout: How long to wait for waitFor, such as 90s or 10m. Default: 5m. Never restarts.
         :param pulumi.Input[Union['VmWatchdogArgs', 'VmWatchdogArgsDict', 'outputs.VmWatchdog']] watchdog: A hardware watchdog. Default: none. A change restarts.
@@ -1501,6 +1530,35 @@ class Vm(pulumi.CustomResource):
         Import it by VMID: `120`, `pve1/120` or `pve1/qemu/120`.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        web = virt.proxmox.Vm("web",
+            clone={
+                "name": "debian-12",
+            },
+            cores=2,
+            memory="4G",
+            agent=True,
+            disks={
+                "scsi0": {
+                    "storage": "local-lvm",
+                    "size": "40G",
+                },
+            },
+            nics={
+                "net0": {
+                    "bridge": "vmbr0",
+                    "ipv4": "dhcp",
+                },
+            },
+            cloud_init={
+                "user": "admin",
+            },
+            wait_for=virt.proxmox.VmWaitFor.IPV4)
+        pulumi.export("address", web.ipv4_address)
+        ```
 
         :param str resource_name: The name of the resource.
         :param VmArgs args: The arguments to use to populate this resource's properties.
@@ -1521,13 +1579,13 @@ class Vm(pulumi.CustomResource):
                  acpi: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent: pulumi.Input[Optional[_builtins.bool]] = None,
                  agent_trim: pulumi.Input[Optional[_builtins.bool]] = None,
-                 agent_type: pulumi.Input[Optional['VmAgentType']] = None,
+                 agent_type: pulumi.Input[Optional[Union[_builtins.str, 'VmAgentType']]] = None,
                  amd_sev: pulumi.Input[Optional[Union['VmAmdSevArgs', 'VmAmdSevArgsDict', 'outputs.VmAmdSev']]] = None,
-                 architecture: pulumi.Input[Optional['VmArchitecture']] = None,
+                 architecture: pulumi.Input[Optional[Union[_builtins.str, 'VmArchitecture']]] = None,
                  audio: pulumi.Input[Optional[Union['VmAudioArgs', 'VmAudioArgsDict', 'outputs.VmAudio']]] = None,
                  balloon: pulumi.Input[Optional[_builtins.str]] = None,
                  balloon_shares: pulumi.Input[Optional[_builtins.int]] = None,
-                 bios: pulumi.Input[Optional['VmBios']] = None,
+                 bios: pulumi.Input[Optional[Union[_builtins.str, 'VmBios']]] = None,
                  boot_order: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  cdroms: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmCdromArgs', 'VmCdromArgsDict', 'outputs.VmCdrom']]]]] = None,
                  clone: pulumi.Input[Optional[Union['VmCloneArgs', 'VmCloneArgsDict', 'outputs.VmClone']]] = None,
@@ -1540,7 +1598,7 @@ class Vm(pulumi.CustomResource):
                  cpu_type: pulumi.Input[Optional[_builtins.str]] = None,
                  cpu_units: pulumi.Input[Optional[_builtins.int]] = None,
                  description: pulumi.Input[Optional[_builtins.str]] = None,
-                 destroy_mode: pulumi.Input[Optional['VmDestroyMode']] = None,
+                 destroy_mode: pulumi.Input[Optional[Union[_builtins.str, 'VmDestroyMode']]] = None,
                  disks: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmDiskArgs', 'VmDiskArgsDict', 'outputs.VmDisk']]]]] = None,
                  efi_disk: pulumi.Input[Optional[Union['VmEfiDiskArgs', 'VmEfiDiskArgsDict', 'outputs.VmEfiDisk']]] = None,
                  extra_config: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
@@ -1548,11 +1606,11 @@ class Vm(pulumi.CustomResource):
                  force_stop: pulumi.Input[Optional[_builtins.bool]] = None,
                  ha: pulumi.Input[Optional[Union['VmHaArgs', 'VmHaArgsDict', 'outputs.VmHa']]] = None,
                  hook_script: pulumi.Input[Optional[_builtins.str]] = None,
-                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input['VmHotplug']]]] = None,
-                 hugepages: pulumi.Input[Optional['VmHugepages']] = None,
+                 hotplug: pulumi.Input[Optional[Sequence[pulumi.Input[Union[_builtins.str, 'VmHotplug']]]]] = None,
+                 hugepages: pulumi.Input[Optional[Union[_builtins.str, 'VmHugepages']]] = None,
                  is_template: pulumi.Input[Optional[_builtins.bool]] = None,
                  keep_hugepages: pulumi.Input[Optional[_builtins.bool]] = None,
-                 keyboard: pulumi.Input[Optional['VmKeyboard']] = None,
+                 keyboard: pulumi.Input[Optional[Union[_builtins.str, 'VmKeyboard']]] = None,
                  kvm: pulumi.Input[Optional[_builtins.bool]] = None,
                  kvm_arguments: pulumi.Input[Optional[_builtins.str]] = None,
                  local_time: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -1565,19 +1623,19 @@ class Vm(pulumi.CustomResource):
                  numa: pulumi.Input[Optional[_builtins.bool]] = None,
                  numa_nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmNumaNodeArgs', 'VmNumaNodeArgsDict', 'outputs.VmNumaNode']]]]] = None,
                  on_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 os_type: pulumi.Input[Optional['VmOsType']] = None,
+                 os_type: pulumi.Input[Optional[Union[_builtins.str, 'VmOsType']]] = None,
                  pci_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmPciDeviceArgs', 'VmPciDeviceArgsDict', 'outputs.VmPciDevice']]]]] = None,
                  pool: pulumi.Input[Optional[_builtins.str]] = None,
-                 power_state: pulumi.Input[Optional['VmPowerState']] = None,
+                 power_state: pulumi.Input[Optional[Union[_builtins.str, 'VmPowerState']]] = None,
                  protection: pulumi.Input[Optional[_builtins.bool]] = None,
-                 rebuild: pulumi.Input[Optional['VmRebuild']] = None,
-                 removed_disks: pulumi.Input[Optional['VmRemovedDisks']] = None,
-                 restart: pulumi.Input[Optional['VmRestart']] = None,
+                 rebuild: pulumi.Input[Optional[Union[_builtins.str, 'VmRebuild']]] = None,
+                 removed_disks: pulumi.Input[Optional[Union[_builtins.str, 'VmRemovedDisks']]] = None,
+                 restart: pulumi.Input[Optional[Union[_builtins.str, 'VmRestart']]] = None,
                  restart_group: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['VmRestoreArgs', 'VmRestoreArgsDict', 'outputs.VmRestore']]] = None,
                  rng: pulumi.Input[Optional[Union['VmRngArgs', 'VmRngArgsDict', 'outputs.VmRng']]] = None,
                  safety_backup: pulumi.Input[Optional[Union['VmSafetyBackupArgs', 'VmSafetyBackupArgsDict', 'outputs.VmSafetyBackup']]] = None,
-                 scsi_controller: pulumi.Input[Optional['VmScsiController']] = None,
+                 scsi_controller: pulumi.Input[Optional[Union[_builtins.str, 'VmScsiController']]] = None,
                  serial_ports: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmSerialPortArgs', 'VmSerialPortArgsDict', 'outputs.VmSerialPort']]]]] = None,
                  shared_memory: pulumi.Input[Optional[_builtins.str]] = None,
                  shutdown_timeout: pulumi.Input[Optional[_builtins.str]] = None,
@@ -1590,10 +1648,10 @@ class Vm(pulumi.CustomResource):
                  usb_devices: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmUsbDeviceArgs', 'VmUsbDeviceArgsDict', 'outputs.VmUsbDevice']]]]] = None,
                  vcpus: pulumi.Input[Optional[_builtins.int]] = None,
                  vga: pulumi.Input[Optional[Union['VmVgaArgs', 'VmVgaArgsDict', 'outputs.VmVga']]] = None,
-                 viommu: pulumi.Input[Optional['VmViommu']] = None,
+                 viommu: pulumi.Input[Optional[Union[_builtins.str, 'VmViommu']]] = None,
                  virtiofs: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['VmVirtiofsArgs', 'VmVirtiofsArgsDict', 'outputs.VmVirtiofs']]]]] = None,
                  vm_id: pulumi.Input[Optional[_builtins.int]] = None,
-                 wait_for: pulumi.Input[Optional['VmWaitFor']] = None,
+                 wait_for: pulumi.Input[Optional[Union[_builtins.str, 'VmWaitFor']]] = None,
                  wait_port: pulumi.Input[Optional[_builtins.int]] = None,
                  wait_timeout: pulumi.Input[Optional[_builtins.str]] = None,
                  watchdog: pulumi.Input[Optional[Union['VmWatchdogArgs', 'VmWatchdogArgsDict', 'outputs.VmWatchdog']]] = None,

@@ -194,6 +194,37 @@ class VmGroup(pulumi.ComponentResource):
         The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        etcd = virt.proxmox.VmGroup("etcd",
+            count=3,
+            nodes=[
+                "pve1",
+                "pve2",
+                "pve3",
+            ],
+            ipv4_addresses=["10.0.0.11-10.0.0.19/24"],
+            data_disks={
+                "count": 3,
+                "storage": "cephpool",
+                "size": "20G",
+            },
+            vm={
+                "clone": {
+                    "name": "debian-12",
+                },
+                "memory": "4G",
+                "agent": True,
+                "wait_for": virt.proxmox.VmWaitFor.AGENT,
+                "nics": {
+                    "net0": {
+                        "gateway4": "10.0.0.1",
+                    },
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -221,6 +252,37 @@ class VmGroup(pulumi.ComponentResource):
         The `ignoreChanges` and `replaceOnChanges` options reach the members for paths below `vm`, and `customTimeouts` reaches every child.
 
         ## Example Usage
+        ```python
+        import pulumi
+        import pulumi_virt as virt
+
+        etcd = virt.proxmox.VmGroup("etcd",
+            count=3,
+            nodes=[
+                "pve1",
+                "pve2",
+                "pve3",
+            ],
+            ipv4_addresses=["10.0.0.11-10.0.0.19/24"],
+            data_disks={
+                "count": 3,
+                "storage": "cephpool",
+                "size": "20G",
+            },
+            vm={
+                "clone": {
+                    "name": "debian-12",
+                },
+                "memory": "4G",
+                "agent": True,
+                "wait_for": virt.proxmox.VmWaitFor.AGENT,
+                "nics": {
+                    "net0": {
+                        "gateway4": "10.0.0.1",
+                    },
+                },
+            })
+        ```
 
         :param str resource_name: The name of the resource.
         :param VmGroupArgs args: The arguments to use to populate this resource's properties.

@@ -1,0 +1,7 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:opennebula:getDatastore
+      arguments: {name: default}
+outputs:
+  free: ${found.free}

@@ -1,0 +1,7 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:opennebula:getImage
+      arguments: {name: debian-12}
+outputs:
+  imageId: ${found.imageId}

@@ -1,0 +1,7 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:opennebula:getVm
+      arguments: {name: dns}
+outputs:
+  status: ${found.status}

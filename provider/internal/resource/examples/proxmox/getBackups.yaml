@@ -1,0 +1,7 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:proxmox:getBackups
+      arguments: {storage: nas1}
+outputs:
+  backups: ${found.backups}

@@ -1,0 +1,6 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:proxmox:getNodes
+outputs:
+  nodes: ${found.nodes}

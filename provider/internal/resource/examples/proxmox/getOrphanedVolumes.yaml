@@ -1,0 +1,6 @@
+variables:
+  found:
+    fn::invoke:
+      function: virt:proxmox:getOrphanedVolumes
+outputs:
+  orphans: ${found.volumes}
