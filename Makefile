@@ -81,13 +81,14 @@ test-guest: ## Boot a Debian guest under QEMU with our seeds, and check it from 
 	tools/guest-image.sh .cache/guest
 	VIRT_TEST_GUEST="$(CURDIR)/.cache/guest" go test -vet=off -count=1 -v -timeout 1h ./provider/internal/guesttest
 
-lint: bin/golangci-lint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
+lint: bin/golangci-lint bin/actionlint bin/virt-generate tools/lint/node_modules/stamp .cache/node/stamp .cache/python/stamp ## Run the linters, and check the generated files
 	bin/virt-generate -check
 	go vet ./...
 	go -C sdk vet ./...
 	go -C examples/go vet ./...
 	bin/golangci-lint run --allow-serial-runners
 	cd examples/go && ../../bin/golangci-lint run --allow-serial-runners
+	bin/actionlint .github/workflows/*.yml examples/ci/*.yml
 	.cache/venv/bin/ruff check
 	.cache/venv/bin/ruff format --check
 	for example in examples/python/*/; do \
@@ -158,6 +159,9 @@ bin/pulumi-language-python-exec: tools/pulumi/go.sum
 
 bin/golangci-lint: tools/lint/go.sum
 	cd tools/lint && $(GO_BUILD) -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/$(@F)
+
+bin/actionlint: tools/actionlint/go.sum
+	cd tools/actionlint && $(GO_BUILD) $(QUICK_COMPILE) -o ../../$@ github.com/rhysd/actionlint/cmd/$(@F)
 
 testdeps:
 	@tools/testdeps.sh
