@@ -66,7 +66,7 @@ func TestEveryGuestOfAClusterIsImportedAtOnce(t *testing.T) {
 	stack.Up()
 	stack.Write("guests.json", stack.Run("stack", "output", "--json").Stdout)
 	stack.Run("import", "--yes", "--file", "guests.json", "--out", "guests.yaml")
-	for _, name := range []string{"web-100", "web-101", "guest-102", "debian-12", "dns"} {
+	for _, name := range []string{"web-100", "web-101", "VM 102", "debian-12", "dns"} {
 		assert.Contains(t, stack.Resources(), name)
 	}
 	stack.Write("Pulumi.yaml", "name: import-all\nruntime: yaml\n"+stack.Read("guests.yaml"))
@@ -74,4 +74,42 @@ func TestEveryGuestOfAClusterIsImportedAtOnce(t *testing.T) {
 	for _, r := range cluster.Requests() {
 		assert.Equal(t, http.MethodGet, r.Method, r.Path)
 	}
+}
+
+func TestImportingWhatDoesNotExistFails(t *testing.T) {
+	t.Parallel()
+	_, cluster := defaultCluster(t)
+	_, cloud := defaultCloud(t)
+	stack := pulumitest.NewStack(t, cluster, cloud)
+	stack.Program("")
+	for token, id := range map[string]string{"proxmox:Vm": "998", "proxmox:IpSet": "nosuch", "opennebula:Vm": "998"} {
+		stack.Try("import", "--yes", "virt:"+token, "it", id).MustFail(id, "does not exist")
+		assert.NotContains(t, stack.Resources(), "it")
+	}
+}
+
+func TestDroppingOneOfTwoResourcesForAGuestKeepsTheGuest(t *testing.T) {
+	t.Parallel()
+	cluster, env := defaultCluster(t)
+	stack := pulumitest.NewStack(t, env)
+	const program = `
+resources:
+  %s:
+    type: virt:proxmox:Vm
+    properties: {vmId: 300, clone: {name: debian-12}, description: %s}
+    options: {%s}`
+	stack.Program(program, "db", "first", "")
+	stack.Up()
+	require.NoError(t, cluster.Write(300, "scsi0", "the orders"))
+	stack.Program(program, "renamed", "first", "")
+	stack.Try("up", "--yes").MustFail("aliases")
+	stack.Run("import", "--yes", "--protect=false", "virt:proxmox:Vm", "renamed", "300")
+	stack.Run("up", "--yes").Says("only taken out of state")
+	assert.Equal(t, "the orders", simulatedVM(t, cluster, stack, "renamed").Volumes["scsi0"].Token)
+
+	// A replacement under an alias deletes what it had under its former name.
+	stack.Program(program, "again", "second", "aliases: [{name: renamed}], replaceOnChanges: [description], deleteBeforeReplace: true")
+	stack.Up()
+	assert.NotEqual(t, "the orders", simulatedVM(t, cluster, stack, "again").Volumes["scsi0"].Token)
+	stack.Destroy()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ var languages = []struct {
 	{"Python", "python", "__main__.py", python.GenerateProgram},
 	{"Go", "go", "main.go", gogen.GenerateProgram},
 }
+
+// exportedList matches where Go's generator exports a function's result as it is, which does not compile.
+var exportedList = regexp.MustCompile(`(ctx\.Export\("\w+", )(found\.\w+)\)`)
 
 // ownLoader has only our package.
 type ownLoader struct{ pkg *schema.Package }
@@ -85,7 +89,8 @@ func exampleOf(token string, loader schema.Loader) (listings []listing, err erro
 		if problems.HasErrors() {
 			return nil, problems
 		}
-		listings = append(listings, listing{language.title, language.fence, string(generated[language.file])})
+		code := exportedList.ReplaceAllString(string(generated[language.file]), "${1}pulumi.Any($2))")
+		listings = append(listings, listing{language.title, language.fence, code})
 	}
 	return append(listings, listing{"YAML", "yaml", string(original)}), nil
 }

@@ -89,7 +89,7 @@ export class ClusterFirewall extends pulumi.CustomResource {
      */
     declare public readonly outputPolicy: pulumi.Output<enums.proxmox.VmFirewallAction | undefined>;
     /**
-     * All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+     * All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
      */
     declare public readonly rules: pulumi.Output<outputs.proxmox.FirewallRule[] | undefined>;
 
@@ -148,7 +148,7 @@ export interface ClusterFirewallArgs {
      */
     outputPolicy?: pulumi.Input<enums.proxmox.VmFirewallAction | undefined>;
     /**
-     * All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+     * All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
      */
     rules?: pulumi.Input<pulumi.Input<inputs.proxmox.FirewallRuleArgs>[] | undefined>;
 }

@@ -97,7 +97,7 @@ export class NodeFirewall extends pulumi.CustomResource {
      */
     declare public readonly outputLogLevel: pulumi.Output<enums.proxmox.VmFirewallLogLevel | undefined>;
     /**
-     * All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+     * All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
      */
     declare public readonly rules: pulumi.Output<outputs.proxmox.FirewallRule[] | undefined>;
     /**
@@ -189,7 +189,7 @@ export interface NodeFirewallArgs {
      */
     outputLogLevel?: pulumi.Input<enums.proxmox.VmFirewallLogLevel | undefined>;
     /**
-     * All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+     * All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
      */
     rules?: pulumi.Input<pulumi.Input<inputs.proxmox.FirewallRuleArgs>[] | undefined>;
     /**

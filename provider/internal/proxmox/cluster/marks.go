@@ -146,6 +146,9 @@ func (g *Guest) Unfinished() bool { return strings.HasSuffix(g.Marker, fmt.Sprin
 // TwinHint explains a duplicate: a create removed its marker, and was killed before Pulumi stored the resource.
 const TwinHint = "If a run was killed just as it finished creating this resource, that is its twin"
 
+// RenameHint goes with the advice to import what has taken a name or a VMID.
+const RenameHint = "If you have only renamed the resource, give its former name in the aliases option"
+
 // HolderNotePrefix begins the line of a holder's description that has its note, as JSON.
 const HolderNotePrefix = "pulumi-virt: disk "
 

@@ -286,7 +286,7 @@ func (t takenVMID) refuse(ctx context.Context, preview bool) error {
 	reason := fmt.Sprintf("%d is taken by %s. Choose another, drop vmId, or import that %s", vmid,
 		strings.TrimSuffix(cmp.Or(entry.Name, "another guest")+" on "+entry.Node, " on "), cluster.KindOf(entry.Container).Noun)
 	if j.Spec.Replaces == nil {
-		reason += ". If it is the " + j.manager.noun() + " that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
+		reason += ". " + cluster.RenameHint + ". If it is the " + j.manager.noun() + " that `pulumi up --replace` is to replace, set the deleteBeforeReplace option"
 	}
 	if entry.Lock == "create" || entry.Lock == "clone" {
 		reason += ". " + t.halfMade(ctx, entry)

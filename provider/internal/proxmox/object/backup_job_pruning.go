@@ -26,21 +26,28 @@ func warnOfPruning(ctx context.Context, c *cluster.Cluster, change Change) {
 	if !matters || change.UnmanagedPaths.Touches("keep") || change.UnmanagedPaths.Touches("storage") {
 		return
 	}
+	if guests := WarnOfDoomedBackups(ctx, c, job); len(guests) > 0 {
+		warnOfRivals(ctx, c, job, guests)
+	}
+}
+
+// WarnOfDoomedBackups names what the next run of a job would prune. It returns the job's guests.
+func WarnOfDoomedBackups(ctx context.Context, c *cluster.Cluster, job cluster.BackupJob) map[int]cluster.ListedGuest {
 	inv, err := c.Inventory(ctx)
 	if err != nil {
-		return
+		return nil
 	}
 	guests := maps.Clone(inv.Guests)
 	maps.DeleteFunc(guests, func(_ int, guest cluster.ListedGuest) bool { return !job.Covers(guest) })
 	if len(guests) == 0 {
-		return
+		return nil
 	}
 	if doomed := doomedBackups(ctx, c, inv, job, guests); len(doomed) > 0 {
 		named := strings.Join(doomed[:min(len(doomed), maxNamedBackups)], ", ")
 		lifecycle.Warnf(ctx, "keep: the next run of %s deletes at least %d of the backups that its guests have now, such as %s. "+
 			"To keep them, protect them, raise keep, or use another storage", job, len(doomed), named)
 	}
-	warnOfRivals(ctx, c, job, guests)
+	return guests
 }
 
 func prunes(job cluster.BackupJob) bool { return job.Config["remove"] != "0" }

@@ -31,6 +31,9 @@ type Deletion struct {
 	Secrets cluster.Config
 	// Replacing is set in the preview of a replacement, which may not come about.
 	Replacing bool
+	// Successor is then the name of the replacement, and SuccessorConfig what that is to have.
+	Successor       string
+	SuccessorConfig cluster.Config
 }
 
 // Changes reports whether one of the keys is set, changed or reset.

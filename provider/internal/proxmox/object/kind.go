@@ -82,7 +82,8 @@ func (k *Kind) Describe(name string) string { return k.Noun + " " + name }
 func (k *Kind) stays(name string) bool { return k.Singleton || name == k.Stays }
 
 func (k *Kind) errTaken(name string) error {
-	return fmt.Errorf("%s already exists, and is left alone. Use another name, or adopt it: `%s`. %s", k.Describe(name), k.ImportCommand(name), cluster.TwinHint)
+	return fmt.Errorf("%s already exists, and is left alone. Use another name, or adopt it: `%s`. %s. %s",
+		k.Describe(name), k.ImportCommand(name), cluster.RenameHint, cluster.TwinHint)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./@:-]+$`)

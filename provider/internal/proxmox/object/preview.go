@@ -68,7 +68,10 @@ func (d *Driver) checkReplaced(ctx context.Context, kind *Kind, spec Spec, repla
 	if kind.CheckDelete == nil {
 		return nil
 	}
-	return kind.CheckDelete(ctx, d.cluster, Deletion{Name: replaced.Name, Found: found, Secrets: spec.Secrets, Replacing: true})
+	return kind.CheckDelete(ctx, d.cluster, Deletion{
+		Name: replaced.Name, Found: found, Secrets: spec.Secrets,
+		Replacing: true, Successor: spec.Name, SuccessorConfig: changeOf(kind, spec, Record{}, nil).After,
+	})
 }
 
 // PreviewUpdate has the kind check an update. For a kind without a check it sends nothing.

@@ -32,6 +32,7 @@ type Resource struct {
 	copies          map[string]string
 	mirrors         Mirrorer
 	child           Child
+	sharesID        bool
 }
 
 // Register puts the shell around a resource, and proves at compile time that it lacks no method.
@@ -56,6 +57,7 @@ func Register[R Custom[Conn, Args, State, Record], Conn, Args any, State HasPriv
 		copies:   copiesTags("", inputs),
 		mirrors:  mirrors,
 		child:    child,
+		sharesID: resource.About().SharesID,
 	}
 }
 

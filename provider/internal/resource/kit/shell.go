@@ -2,6 +2,7 @@ package kit
 
 import (
 	"context"
+	"fmt"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -49,7 +50,11 @@ type Custom[Conn, Args any, State HasPrivate, Record any] interface {
 }
 
 // About is a resource's token, virt:Module:Name, and its description.
-type About struct{ Module, Name, Doc string }
+type About struct {
+	Module, Name, Doc string
+	// SharesID is set if several resources may have one id, and Delete itself knows when the last of them goes.
+	SharesID bool
+}
 
 // Stored is a resource as Pulumi's state has it.
 type Stored[State, Record any] struct {
@@ -176,10 +181,15 @@ func (s *shell[R, Conn, Args, State, Record]) Read(ctx context.Context, req infe
 		return resp, err
 	}
 	read := s.resource.Refresh
-	if req.State.private().Record == "" {
+	importing := req.State.private().Record == ""
+	if importing {
 		read = s.resource.Import
 	}
 	found, err := read(ctx, conn, req.Inputs, old)
+	// Pulumi would take the empty answer that tells a refresh of a deleted resource, and import that.
+	if err == nil && found == nil && importing {
+		return resp, fmt.Errorf("%s %q does not exist, or this login may not see it. Check the id", s.resource.About().Name, req.ID)
+	}
 	if err != nil || found == nil {
 		return resp, err
 	}

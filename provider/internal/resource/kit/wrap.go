@@ -17,7 +17,7 @@ import (
 
 // Wrap gives the resources of an infer provider plain values, a [Call], a reporter and a deadline.
 func Wrap(inner p.Provider, resources []Resource) p.Provider {
-	w := wrapper{inner: inner, resources: map[string]Resource{}, secrets: newRunSecrets()}
+	w := wrapper{inner: inner, resources: map[string]Resource{}, secrets: newRunSecrets(), declared: newDeclared()}
 	// infer cancels its own contexts on Ctrl-C, but cleanup listens to the one above the deadline.
 	var interrupt context.CancelFunc
 	w.interrupted, interrupt = context.WithCancel(context.Background())
@@ -65,6 +65,7 @@ type wrapper struct {
 	resources   map[string]Resource
 	interrupted context.Context
 	secrets     *runSecrets
+	declared    *declared
 }
 
 // exchange is one request to one resource.
@@ -127,6 +128,7 @@ func (x *exchange) openState(state property.Map) (property.Map, input.Paths) {
 }
 
 func (w wrapper) check(ctx context.Context, x *exchange, req p.CheckRequest) (p.CheckResponse, error) {
+	w.declared.checked(req.Urn)
 	x.openInputs(req.Inputs) // The secrets of malformed inputs must stay out of the failures too.
 	checked, problems := shape(req.Inputs, x.inputs)
 	req.Inputs, _ = x.openInputs(checked)
@@ -147,6 +149,7 @@ func failures(problems input.Problems) (list []p.CheckFailure) {
 
 func (w wrapper) diff(ctx context.Context, x *exchange, req p.DiffRequest) (p.DiffResponse, error) {
 	ctx = withFormerInputs(ctx, req.OldInputs, req.Inputs)
+	w.declared.diffed(req.Urn, req.ID)
 	stored := req.State
 	var secret input.Paths
 	req.Inputs, secret = x.openInputs(req.Inputs)
@@ -257,5 +260,9 @@ func (w wrapper) delete(ctx context.Context, x *exchange, req p.DeleteRequest) (
 	ctx, cancel := deadline(ctx, &req.Timeout, lifecycle.DefaultDeleteDeadline, false)
 	defer cancel()
 	req.Properties, _ = x.openState(req.Properties)
+	if other, kept := w.declared.keeper(req.Urn, req.ID); kept && !x.sharesID {
+		lifecycle.Warnf(ctx, "the resource %s has the same id, so this one is only taken out of state", other.Name())
+		return nil, nil
+	}
 	return nil, w.inner.Delete(ctx, req)
 }

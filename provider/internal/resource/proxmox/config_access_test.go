@@ -124,6 +124,7 @@ func TestAChangeThatWouldTakeAwayTheRunsOwnAccessIsRefused(t *testing.T) {
 			"Permissions.Modify":             edited("token", props{"privilegeSeparation": true}),
 			"User.Modify, VM.Audit on /":     edited("role", props{"privileges": list{"Sys.Audit"}}),
 			"on /*":                          edited("grant", props{"propagate": false}),
+			"Realm.AllocateUser, Sys.Modify": edited("grant", props{"role": "PVEAuditor"}),
 			"on /vms":                        edited("deeper", props{"path": "/vms", "user": "ci@pve", "role": "PVEAuditor"}),
 			"on /pool/dev":                   edited("deeper", props{"path": "/pool/dev", "group": "group", "role": "NoAccess"}),
 		} {

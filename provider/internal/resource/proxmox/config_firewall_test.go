@@ -78,6 +78,9 @@ func TestAChangeThatLocksUsOutOfARunningFirewallIsTakenBack(t *testing.T) {
 			assert.Equal(t, working, w.configured("firewall")+w.configured("alias"))
 			w.up(good)
 		}
+		renamed := with(ours, list{ssh}, nil)
+		renamed["management"].Inputs["name"] = "admins"
+		w.refused(renamed, "which lets its addresses reach the API")
 		w.end(good)
 	})
 }

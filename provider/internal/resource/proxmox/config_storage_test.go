@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -175,5 +176,39 @@ func TestAMappingFollowsItsHardwareAndStaysWhileAVMHasIt(t *testing.T) {
 		w.fails(w.Destroy(), "PCI mapping it is in use by VM 500")
 		w.byHand(http.MethodDelete, "/nodes/pve2/qemu/500")
 		w.destroy()
+	})
+}
+
+func TestAnEditCannotHideTheBackupsThatNeedAKey(t *testing.T) {
+	configure(t, sim.Options{}, func(w *world) {
+		w.up(backupServer(encrypted))
+		w.byHand(http.MethodPost, "/nodes/pve1/vzdump", "vmid", "9000", "storage", "pbs")
+		w.refused(backupServer(encrypted, props{"namespace": "other"}), "would hide backups", "declare it as pbs.encryptionKey")
+		empty := backupServer(encrypted)
+		empty["pbs"].Inputs["content"] = list{"none"}
+		w.refused(empty, "would hide backups")
+
+		w.byHand(http.MethodPut, "/storage/pbs", "content", "none")
+		w.fails(w.Destroy(), "its backups cannot be listed")
+		w.byHand(http.MethodDelete, "/storage/pbs")
+		assert.Contains(t, fmt.Sprint(w.Refresh().Warnings), "the last copy of its encryption key")
+	})
+}
+
+func TestAStorageWarnsOfWhatItsChangeDoesToABackupJob(t *testing.T) {
+	configure(t, sim.Options{}, func(w *world) {
+		with := func(inputs props) program {
+			return program{"nas": nfsStorage(props{"content": list{"backup", "iso"}, "keep": props{"last": 10}}, inputs)}
+		}
+		w.up(with(nil))
+		w.byHand(http.MethodPost, "/cluster/backup", "id", "theirs", "all", "1", "storage", "nas", "schedule", "daily")
+		for range 3 {
+			w.byHand(http.MethodPost, "/nodes/pve1/vzdump", "vmid", "9000", "storage", "nas")
+		}
+		assert.Empty(t, w.Preview(with(props{"keep": props{"last": 5}})).Warnings)
+		assert.Contains(t, fmt.Sprint(w.Preview(with(props{"keep": props{"last": 1}})).Warnings), "next run of backup job theirs deletes at least 2")
+		for _, inputs := range []props{{"enabled": false}, {"content": list{"iso"}}, {"nodes": list{"pve1"}}} {
+			assert.Contains(t, fmt.Sprint(w.Preview(with(inputs)).Warnings), "backup job theirs writes to storage nas")
+		}
 	})
 }

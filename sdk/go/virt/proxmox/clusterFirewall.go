@@ -62,7 +62,7 @@ type ClusterFirewall struct {
 	InputPolicy VmFirewallActionPtrOutput `pulumi:"inputPolicy"`
 	// What happens to packets from a node that no rule matches. Default: ACCEPT.
 	OutputPolicy VmFirewallActionPtrOutput `pulumi:"outputPolicy"`
-	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules FirewallRuleArrayOutput `pulumi:"rules"`
 }
 
@@ -122,7 +122,7 @@ type clusterFirewallArgs struct {
 	InputPolicy *VmFirewallAction `pulumi:"inputPolicy"`
 	// What happens to packets from a node that no rule matches. Default: ACCEPT.
 	OutputPolicy *VmFirewallAction `pulumi:"outputPolicy"`
-	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules []FirewallRule `pulumi:"rules"`
 }
 
@@ -138,7 +138,7 @@ type ClusterFirewallArgs struct {
 	InputPolicy VmFirewallActionPtrInput
 	// What happens to packets from a node that no rule matches. Default: ACCEPT.
 	OutputPolicy VmFirewallActionPtrInput
-	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules FirewallRuleArrayInput
 }
 
@@ -254,7 +254,7 @@ func (o ClusterFirewallOutput) OutputPolicy() VmFirewallActionPtrOutput {
 	return o.ApplyT(func(v *ClusterFirewall) VmFirewallActionPtrOutput { return v.OutputPolicy }).(VmFirewallActionPtrOutput)
 }
 
-// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+// All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 func (o ClusterFirewallOutput) Rules() FirewallRuleArrayOutput {
 	return o.ApplyT(func(v *ClusterFirewall) FirewallRuleArrayOutput { return v.Rules }).(FirewallRuleArrayOutput)
 }

@@ -32,7 +32,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("backups", found.Backups)
+//			ctx.Export("backups", pulumi.Any(found.Backups))
 //			return nil
 //		})
 //	}

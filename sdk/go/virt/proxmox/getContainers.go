@@ -34,7 +34,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("containers", found.Containers)
+//			ctx.Export("containers", pulumi.Any(found.Containers))
 //			return nil
 //		})
 //	}

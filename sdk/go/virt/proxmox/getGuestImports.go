@@ -30,7 +30,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("resources", found.Resources)
+//			ctx.Export("resources", pulumi.Any(found.Resources))
 //			return nil
 //		})
 //	}

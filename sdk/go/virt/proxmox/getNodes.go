@@ -30,7 +30,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("nodes", found.Nodes)
+//			ctx.Export("nodes", pulumi.Any(found.Nodes))
 //			return nil
 //		})
 //	}

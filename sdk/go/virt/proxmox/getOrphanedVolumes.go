@@ -32,7 +32,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("orphans", found.Volumes)
+//			ctx.Export("orphans", pulumi.Any(found.Volumes))
 //			return nil
 //		})
 //	}

@@ -32,7 +32,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("storages", found.Storages)
+//			ctx.Export("storages", pulumi.Any(found.Storages))
 //			return nil
 //		})
 //	}

@@ -32,7 +32,7 @@ import (
 //			if err != nil {
 //				return err
 //			}
-//			ctx.Export("templates", found.Vms)
+//			ctx.Export("templates", pulumi.Any(found.Vms))
 //			return nil
 //		})
 //	}

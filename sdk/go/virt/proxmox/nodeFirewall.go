@@ -67,7 +67,7 @@ type NodeFirewall struct {
 	Node pulumi.StringOutput `pulumi:"node"`
 	// The same for outgoing packets. Default: nolog.
 	OutputLogLevel VmFirewallLogLevelPtrOutput `pulumi:"outputLogLevel"`
-	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules FirewallRuleArrayOutput `pulumi:"rules"`
 	// Drop packets from broadcast and multicast addresses. Default: true.
 	SmurfFilter pulumi.BoolPtrOutput `pulumi:"smurfFilter"`
@@ -140,7 +140,7 @@ type nodeFirewallArgs struct {
 	Node string `pulumi:"node"`
 	// The same for outgoing packets. Default: nolog.
 	OutputLogLevel *VmFirewallLogLevel `pulumi:"outputLogLevel"`
-	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules []FirewallRule `pulumi:"rules"`
 	// Drop packets from broadcast and multicast addresses. Default: true.
 	SmurfFilter *bool `pulumi:"smurfFilter"`
@@ -166,7 +166,7 @@ type NodeFirewallArgs struct {
 	Node pulumi.StringInput
 	// The same for outgoing packets. Default: nolog.
 	OutputLogLevel VmFirewallLogLevelPtrInput
-	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+	// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 	Rules FirewallRuleArrayInput
 	// Drop packets from broadcast and multicast addresses. Default: true.
 	SmurfFilter pulumi.BoolPtrInput
@@ -298,7 +298,7 @@ func (o NodeFirewallOutput) OutputLogLevel() VmFirewallLogLevelPtrOutput {
 	return o.ApplyT(func(v *NodeFirewall) VmFirewallLogLevelPtrOutput { return v.OutputLogLevel }).(VmFirewallLogLevelPtrOutput)
 }
 
-// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+// All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
 func (o NodeFirewallOutput) Rules() FirewallRuleArrayOutput {
 	return o.ApplyT(func(v *NodeFirewall) FirewallRuleArrayOutput { return v.Rules }).(FirewallRuleArrayOutput)
 }

@@ -36,7 +36,7 @@ class ClusterFirewallArgs:
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
-        :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         if ebtables is not None:
             pulumi.set(__self__, "ebtables", ebtables)
@@ -115,7 +115,7 @@ class ClusterFirewallArgs:
     @pulumi.getter
     def rules(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['FirewallRuleArgs']]]]:
         """
-        All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         return pulumi.get(self, "rules")
 
@@ -166,7 +166,7 @@ class ClusterFirewall(pulumi.CustomResource):
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] forward_policy: What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] input_policy: What happens to packets for a node that no rule matches. Default: DROP.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallAction']] output_policy: What happens to packets from a node that no rule matches. Default: ACCEPT.
-        :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         ...
     @overload
@@ -312,7 +312,7 @@ class ClusterFirewall(pulumi.CustomResource):
     @pulumi.getter
     def rules(self) -> pulumi.Output[Optional[Sequence['outputs.FirewallRule']]]:
         """
-        All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         return pulumi.get(self, "rules")
 

@@ -43,7 +43,7 @@ class NodeFirewallArgs:
         :param pulumi.Input[_builtins.bool] ndp: Let IPv6 neighbour discovery through. Default: true.
         :param pulumi.Input[_builtins.bool] nftables: Filter with nftables, which needs the package proxmox-firewall. Default: false.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] output_log_level: The same for outgoing packets. Default: nolog.
-        :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        :param pulumi.Input[Sequence[pulumi.Input['FirewallRuleArgs']]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         :param pulumi.Input[_builtins.bool] smurf_filter: Drop packets from broadcast and multicast addresses. Default: true.
         :param pulumi.Input[_builtins.bool] syn_flood_protection: Limit the rate of new connections from one address. Default: false.
         :param pulumi.Input[_builtins.bool] tcp_flags_filter: Drop packets whose TCP flags cannot go together. Default: false.
@@ -158,7 +158,7 @@ class NodeFirewallArgs:
     @pulumi.getter
     def rules(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['FirewallRuleArgs']]]]:
         """
-        All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         return pulumi.get(self, "rules")
 
@@ -252,7 +252,7 @@ class NodeFirewall(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] nftables: Filter with nftables, which needs the package proxmox-firewall. Default: false.
         :param pulumi.Input[_builtins.str] node: The node. A change replaces the resource.
         :param pulumi.Input[Union[_builtins.str, 'VmFirewallLogLevel']] output_log_level: The same for outgoing packets. Default: nolog.
-        :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        :param pulumi.Input[Sequence[pulumi.Input[Union['FirewallRuleArgs', 'FirewallRuleArgsDict', 'outputs.FirewallRule']]]] rules: All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         :param pulumi.Input[_builtins.bool] smurf_filter: Drop packets from broadcast and multicast addresses. Default: true.
         :param pulumi.Input[_builtins.bool] syn_flood_protection: Limit the rate of new connections from one address. Default: false.
         :param pulumi.Input[_builtins.bool] tcp_flags_filter: Drop packets whose TCP flags cannot go together. Default: false.
@@ -434,7 +434,7 @@ class NodeFirewall(pulumi.CustomResource):
     @pulumi.getter
     def rules(self) -> pulumi.Output[Optional[Sequence['outputs.FirewallRule']]]:
         """
-        All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone.
+        All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone.
         """
         return pulumi.get(self, "rules")
 

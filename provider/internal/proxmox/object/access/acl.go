@@ -126,10 +126,23 @@ func checkGrant(ctx context.Context, c *object.Checker) {
 
 func checkGrantDelete(ctx context.Context, c *cluster.Cluster, d object.Deletion) error {
 	g, err := ParseGrant(d.Name)
-	if err != nil || d.Replacing || !g.mayBeOurs(c) {
+	if err != nil || !g.mayBeOurs(c) {
 		return err
 	}
-	return keepsAccess(ctx, c, func(m *model) { m.revoke(g) })
+	if !d.Replacing {
+		return keepsAccess(ctx, c, func(m *model) { m.revoke(g) })
+	}
+	successor, err := ParseGrant(d.Successor)
+	if err != nil {
+		return err
+	}
+	return keepsAccess(ctx, c, func(m *model) {
+		// A role that this run has yet to make may give anything. The delete itself asks again.
+		if _, exists := m.roles[successor.Role]; exists {
+			m.revoke(g)
+			m.grants = append(m.grants, heldGrant{successor, d.SuccessorConfig[keyPropagate] != "0"})
+		}
+	})
 }
 
 // sendGrant uses the one request that adds, changes and removes a grant.
@@ -152,8 +165,11 @@ func warnOfGrants(ctx context.Context, c *cluster.Cluster, subject string) {
 	grants, _ := visibleGrants(ctx, c) // This is advice.
 	var names []string
 	for _, g := range grants {
-		if g.Subject == subject {
+		switch subject {
+		case g.Subject:
 			names = append(names, g.Role+" on "+g.Path)
+		case userOf(g.Subject):
+			names = append(names, g.Role+" on "+g.Path+" for "+g.Subject)
 		}
 	}
 	if len(names) > 0 {

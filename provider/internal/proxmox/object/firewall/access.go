@@ -25,6 +25,8 @@ const (
 	keepOpenEvery = 2 * time.Second
 	// onTrial is the value of enable that turns the firewall on for 60 s (set_options in Firewall/Cluster.pm).
 	onTrial = "2"
+	// managementSet names the IP set whose addresses may reach the API and SSH.
+	managementSet = "management"
 
 	lockOutRemedy = "Let this machine reach TCP port 8006: with a rule, or as an entry of an IpSet named management. " +
 		"If another resource does that, name it in dependsOn"
@@ -115,9 +117,22 @@ func guardsNodes(ctx context.Context, j *object.Job) (bool, error) {
 	if err != nil || options[keyEnable] == "" || options[keyEnable] == "0" {
 		return false, err
 	}
-	if j.Kind.Singleton || j.Spec.Name == "management" || strings.EqualFold(j.Spec.Name, "local_network") {
+	if j.Kind.Singleton || j.Spec.Name == managementSet || strings.EqualFold(j.Spec.Name, "local_network") {
 		return true, nil
 	}
 	users, err := usersAboveGuests(ctx, j.Cluster, reference{j.Kind.Noun, j.Spec.Name}, time.Now())
 	return len(users) > 0 || err != nil, nil //nolint:nilerr // What cannot be asked may name it.
+}
+
+// checkManagementStays refuses before the replacement is made what the delete would only take back afterwards.
+func checkManagementStays(ctx context.Context, c *cluster.Cluster, d object.Deletion) error {
+	if !d.Replacing || d.Name != managementSet || d.Successor == managementSet {
+		return nil
+	}
+	options, err := object.ReadRow(ctx, c, clusterPath+"/options")
+	if err != nil || !options.Config(keyEnable).IsOn(keyEnable) {
+		return err
+	}
+	return errors.New("the firewall is on, and this renames the IP set management, which lets its addresses reach the API only under that name. " +
+		"Declare a second IpSet, and drop this one in a later run")
 }

@@ -25,11 +25,12 @@ const (
 // Set is the kind of an IP set.
 var Set = &object.Kind{
 	Noun: setNoun, Token: setToken, Path: setsPath, NameInPath: true, NameKey: "name", TextKey: "comment", File: file,
-	Parts: []string{KeyEntries},
-	Read:  readSet,
-	Users: usersOf(setNoun),
-	Check: object.CheckWith(checkEntries),
-	Plan:  planEntries,
+	Parts:       []string{KeyEntries},
+	Read:        readSet,
+	Users:       usersOf(setNoun),
+	Check:       object.CheckWith(checkEntries),
+	Plan:        planEntries,
+	CheckDelete: checkManagementStays,
 	Send: func(ctx context.Context, j *object.Job, r object.Request) error {
 		if r.Method == http.MethodDelete {
 			r.Params["force"] = 1 // With its entries.

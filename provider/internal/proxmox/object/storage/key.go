@@ -48,7 +48,7 @@ func isKeyOf(key string, config cluster.Config) bool {
 	return fingerprint != "" && strings.EqualFold(fingerprint, config[keyKey])
 }
 
-func checkKey(c *object.Checker) {
+func checkKey(ctx context.Context, c *object.Checker) {
 	if !c.Before.Has(keyKey) {
 		return
 	}
@@ -59,6 +59,28 @@ func checkKey(c *object.Checker) {
 	if c.After[keyEncrypted] == "0" {
 		c.Problems.Addf("pbs.encrypt", "storage %s has an encryption key. %s", c.Name, remedy)
 	}
+	// A delete goes by the backups that the storage lists.
+	hides := c.Changes("namespace") || (holdsBackups(c.Before) && !holdsBackups(c.After))
+	if !hides || isKeyOf(c.Secrets[keyKey], c.Before) {
+		return
+	}
+	path := keyContent
+	if c.Changes("namespace") {
+		path = "pbs.namespace"
+	}
+	used, err := hasBackupsWithKey(ctx, c.Cluster, c.Name, c.Before)
+	if used || err != nil {
+		c.Problems.Addf(path, "this would hide backups that may need the encryption key of storage %s, which a delete would then lose. %s", c.Name, saveKeyRemedy(c.Name))
+	}
+}
+
+func holdsBackups(config cluster.Config) bool {
+	return slices.Contains(contentOf(config), cluster.ContentBackup)
+}
+
+func saveKeyRemedy(name string) string {
+	return fmt.Sprintf("Save the key, which is in the output encryptionKey and in %s on a node. "+
+		"Then declare it as pbs.encryptionKey, and run `pulumi up`", keyFile(name))
 }
 
 func planKey(plan *object.Plan, change object.Change) {
@@ -134,12 +156,14 @@ func checkKeySurvives(ctx context.Context, c *cluster.Cluster, d object.Deletion
 	if !d.Found.Config.Has(keyKey) || isKeyOf(d.Secrets[keyKey], d.Found.Config) {
 		return nil
 	}
-	remedy := fmt.Sprintf("Save the key, which is in the output encryptionKey and in %s on a node. "+
-		"Then declare it as pbs.encryptionKey, and run `pulumi up`", keyFile(d.Name))
+	remedy := saveKeyRemedy(d.Name)
 	if d.Replacing {
 		return fmt.Errorf("this change replaces storage %s, and Proxmox would delete its encryption key. Take the change back. Or: %s", d.Name, remedy)
 	}
 	used, err := hasBackupsWithKey(ctx, c, d.Name, d.Found.Config)
+	if !holdsBackups(d.Found.Config) {
+		err = errors.New("it lacks the content type backup")
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("storage %s is not deleted, since its encryption key would go with it, and its backups cannot be listed: %w. %s", d.Name, err, remedy)

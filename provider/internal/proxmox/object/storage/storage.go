@@ -11,16 +11,18 @@ import (
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 )
 
 const (
-	keyContent = "content"
-	keyNodes   = "nodes"
-	keyDisable = "disable"
-	stock      = "local"
+	keyContent   = "content"
+	keyNodes     = "nodes"
+	keyDisable   = "disable"
+	keyRetention = "prune-backups"
+	stock        = "local"
 )
 
 // Kind is the kind of a storage.
@@ -115,9 +117,30 @@ func check(ctx context.Context, c *object.Checker) {
 	}
 	c.Nodes(ctx, keyNodes, c.Added(keyNodes))
 	c.Since(ctx, 9, 0, "snapshot-as-volume-chain")
-	checkKey(c)
+	checkKey(ctx, c)
 	if c.Before != nil {
 		checkWithdrawal(ctx, c)
+		warnOfJobs(ctx, c)
+	}
+}
+
+// warnOfJobs tells what a change does to the backup jobs that write to the storage. What cannot be asked is passed over.
+func warnOfJobs(ctx context.Context, c *object.Checker) {
+	isWithdrawn := c.After.IsOn(keyDisable) || !holdsBackups(c.After) || (c.Sets(keyNodes) && (!c.Before.Has(keyNodes) || len(c.Removed(keyNodes)) > 0))
+	if !holdsBackups(c.Before) || c.Before.IsOn(keyDisable) || !(isWithdrawn || c.Sets(keyRetention)) {
+		return
+	}
+	jobs, _ := c.Cluster.BackupJobs(ctx)
+	for _, job := range jobs {
+		switch {
+		case job.Storage() != c.Name:
+		case isWithdrawn:
+			lifecycle.Warnf(ctx, "%s writes to storage %s, and fails wherever that no longer takes backups", job, c.Name)
+		case !job.Config.Has(keyRetention):
+			job.Config = maps.Clone(job.Config)
+			job.Config[keyRetention] = c.After[keyRetention]
+			object.WarnOfDoomedBackups(ctx, c.Cluster, job)
+		}
 	}
 }
 

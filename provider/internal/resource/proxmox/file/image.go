@@ -30,7 +30,7 @@ type (
 
 // About names and documents the resource.
 func (Image) About() kit.About {
-	return kit.About{Module: platform.Module, Name: "Image", Doc: "A cloud image, an installer ISO or a container's template on a storage: " +
+	return kit.About{Module: platform.Module, Name: "Image", SharesID: true, Doc: "A cloud image, an installer ISO or a container's template on a storage: " +
 		"from a URL, a file, the catalogue of templates or an OCI registry. " +
 		"Give its `volume` to a disk's `image`, a CD drive's `iso` or a Container's `image`.\n\n" +
 		"Import it by its volume id, such as `local:iso/debian.iso`, or `pve1/local:iso/debian.iso` for one node's copy."}

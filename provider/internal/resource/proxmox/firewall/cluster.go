@@ -55,7 +55,7 @@ type ClusterSettings struct {
 	OutputPolicy  *common.FirewallAction `pulumi:"outputPolicy,optional" pve:"policy_out" default:"ACCEPT" doc:"What happens to packets from a node that no rule matches. Default: ACCEPT."`
 	ForwardPolicy *common.FirewallAction `pulumi:"forwardPolicy,optional" pve:"policy_forward" default:"ACCEPT" doc:"What happens to packets that a node routes and no rule matches: ACCEPT or DROP. It needs nftables. Default: ACCEPT."`
 	Ebtables      *bool                  `pulumi:"ebtables,optional" pve:"ebtables" default:"1" doc:"Whether the nodes use ebtables, which the guests' MAC filter needs. Default: true."`
-	Rules         Rules                  `pulumi:"rules,optional" doc:"All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Default: left alone."`
+	Rules         Rules                  `pulumi:"rules,optional" doc:"All of the rules for the nodes, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone."`
 }
 
 var clusterNaming = plain.Naming{

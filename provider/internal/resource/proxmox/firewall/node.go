@@ -60,7 +60,7 @@ type NodeSettings struct {
 	SynFloodProtection *bool                    `pulumi:"synFloodProtection,optional" pve:"protection_synflood" default:"0" doc:"Limit the rate of new connections from one address. Default: false."`
 	MaxConnections     *int                     `pulumi:"maxConnections,optional" pve:"nf_conntrack_max" default:"262144" min:"32768" doc:"How many connections the node tracks. Default: 262144."`
 	NFTables           *bool                    `pulumi:"nftables,optional" pve:"nftables" default:"0" doc:"Filter with nftables, which needs the package proxmox-firewall. Default: false."`
-	Rules              Rules                    `pulumi:"rules,optional" doc:"All of the node's rules, in order: the first that matches decides, and any other rule is removed. Default: left alone."`
+	Rules              Rules                    `pulumi:"rules,optional" doc:"All of the node's rules, in order: the first that matches decides, and any other rule is removed. Dropping this removes the rules that it had made. Default: left alone."`
 }
 
 var nodeNaming = plain.Naming{

@@ -8,6 +8,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object"
 	kinds "github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/object/storage"
@@ -125,4 +126,14 @@ func (r Resource) Update(ctx context.Context, pve *proxmox.Drivers, args Args, o
 		kinds.WarnOfUnseenKey(ctx, state.Name)
 	}
 	return state, err
+}
+
+// Refresh says when it drops a key that the program does not have.
+func (r Resource) Refresh(ctx context.Context, pve *proxmox.Drivers, args Args, old kit.Stored[State, object.Record]) (*kit.Found[Args, State], error) {
+	found, err := r.Resource.Refresh(ctx, pve, args, old)
+	if found == nil && err == nil && old.State.EncryptionKey != nil && kit.Value(args.PBS).EncryptionKey == nil {
+		lifecycle.Warnf(ctx, "storage %s is gone, so state may have the last copy of its encryption key, which a refresh drops. If backups need it, "+
+			"take it from `pulumi stack export --show-secrets` first, or from an earlier state, and declare it as pbs.encryptionKey", old.State.Name)
+	}
+	return found, err
 }
