@@ -132,7 +132,7 @@ func Wait(ctx context.Context, a Awaited, poll func(context.Context) (Seen, erro
 		}
 		pause := max(PollInterval(waited), a.Every)
 		if a.Soon != nil && a.Soon() {
-			pause = max(pause/4, fastestPoll, a.Every)
+			pause = max(pause/4, fastestPoll)
 		}
 		if a.Timeout > 0 {
 			pause = min(pause, a.Timeout-waited)

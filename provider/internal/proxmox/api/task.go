@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// pollEvery is the shortest pause between two polls of a task. Each takes one of the node's three API workers.
+	pollEvery = 150 * time.Millisecond
 	// logEvery is how often a running task's log is read for progress, and
 	// earlyLogEvery how often while other tasks may be waiting for it to begin copying.
 	logEvery      = 3 * time.Second
@@ -107,7 +109,9 @@ func (c *Client) Await(ctx context.Context, task UPID, w Watch) (exit string, er
 	start := time.Now()
 	asked, logRead, grew := start, start, start
 	lines, state := 0, "running"
-	awaited := lifecycle.Awaited{What: task.String(), Nudge: unlisted, Soon: func() bool { return c.watchers.isNextInLine(task.Node()) }}
+	awaited := lifecycle.Awaited{
+		What: task.String(), Every: pollEvery, Nudge: unlisted, Soon: func() bool { return c.watchers.isNextInLine(task.Node()) },
+	}
 	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
 		if time.Since(asked) > distrustListAfter || !c.listedAsRunning(ctx, task, start) {
 			asked = time.Now()

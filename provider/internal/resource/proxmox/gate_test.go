@@ -244,3 +244,29 @@ func TestADiskThatIsDetachedByHandJustBeforeItsMoveIsNotFreed(t *testing.T) {
 		assert.Equal(t, content, w.tokens("vm")["scsi1"])
 	})
 }
+
+func TestACreateReadsFewOtherGuestsAndADisksDestroyReadsEachTwice(t *testing.T) {
+	const others = 100
+	simulate(t, sim.Options{}, func(w *world) {
+		for i := range others {
+			require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: 2000 + i, Config: map[string]string{"scsi0": "cephpool:1"}}))
+		}
+		w.keep()
+		asked := func(command func()) (count int) {
+			before := len(w.cluster.Requests())
+			command()
+			for _, r := range w.cluster.Requests()[before:] {
+				if strings.Contains(r.Path, "/qemu/20") {
+					count++
+				}
+			}
+			return count
+		}
+		p := program{
+			"data": standalone(props{"storage": "cephpool"}),
+			"db":   vm(debian, disks(props{"scsi0": props{"size": "8G"}, "scsi1": props{"diskId": output("data", "id")}})),
+		}
+		assert.LessOrEqual(t, asked(func() { require.NoError(t, w.Up(p).Err()) }), 32, "the newest, which a killed run may have left")
+		assert.LessOrEqual(t, asked(func() { require.NoError(t, w.Destroy().Err()) }), 2*others)
+	})
+}
