@@ -85,6 +85,16 @@ func (j *imageJob) put(ctx context.Context, place, node string) error {
 	if err != nil {
 		return j.noteUnanswered(err)
 	}
+	// The run whose marker we have deleted may have begun its download since we looked.
+	if j.markers.deletedRival {
+		if err := j.eachDownload(ctx, node, j.awaitDownload); err != nil {
+			return err
+		}
+		listed, err = j.list(ctx, place)
+		if err != nil {
+			return err
+		}
+	}
 	if !j.reusable(ctx, place, listed) {
 		if err := j.write(ctx, place, listed); err != nil {
 			return j.noteUnanswered(err)

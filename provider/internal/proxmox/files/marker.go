@@ -41,6 +41,8 @@ type fileMarkers struct {
 	taken, released map[string]bool
 	// reported holds the files and markers of other runs that the user has been told of.
 	reported map[string]bool
+	// deletedRival is set once the marker of another run has been deleted.
+	deletedRival bool
 }
 
 func (st *Store) newFileMarkers(inv *cluster.Inventory, file *StoredFile) *fileMarkers {

@@ -54,6 +54,7 @@ func (m *fileMarkers) deleteRivals(ctx context.Context, place string, before lis
 	if len(rivals) == 0 {
 		return before, nil
 	}
+	m.deletedRival = true
 	for _, rival := range rivals {
 		if err := m.deleteMarker(ctx, before, rival.volid); err != nil {
 			return before, err

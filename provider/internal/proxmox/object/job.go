@@ -20,6 +20,8 @@ type Job struct {
 	Spec    Spec
 	Record  *Record
 	Began   time.Time
+	// TurnBegan is when the turn for its writes began. Any turn that began later comes after all of them.
+	TurnBegan time.Time
 	// Creating and Deleting say which operation it is. The delete of an object that stays is an update.
 	Creating, Deleting bool
 	// First is the object as the operation found it, and Found as it was last read. Either is nil if ours did not exist.
@@ -70,6 +72,7 @@ func (j *Job) run(ctx context.Context, next func(context.Context) (Plan, error))
 		return err
 	}
 	err := j.InTurn(ctx, func() error {
+		j.TurnBegan = time.Now()
 		if err := lifecycle.Converge(ctx, j, next); err != nil {
 			return err
 		}

@@ -213,7 +213,7 @@ func TestCheckReportsOnlyTheProblemsOfKnownInputs(t *testing.T) {
 	s := serveMemos(t, &board{unreachable: errBoardFull})
 	resp, err := s.Check(p.CheckRequest{Urn: memoURN, Inputs: memoTitled("x")})
 	require.NoError(t, err)
-	assert.Equal(t, []p.CheckFailure{{Property: "title", Reason: "is too short"}}, resp.Failures)
+	assert.Equal(t, []p.CheckFailure{{Reason: "title: is too short"}}, resp.Failures)
 
 	resp, err = s.Check(p.CheckRequest{Urn: memoURN, Inputs: memoTitled("").Set("title", property.New(property.Computed))})
 	require.NoError(t, err)

@@ -266,6 +266,10 @@ func (c inputCase) run(t *testing.T, w *world, descriptions []string) {
 		w.byHand("POST", "/cluster/ha/groups", "group", "blue", "nodes", "pve1,pve2,pve3")
 		w.keep()
 	}
+	if c.probe == "rule:source" {
+		w.byHand("POST", "/cluster/firewall/ipset", "name", "admins")
+		w.keep()
+	}
 	steps := slices.Collect(slices.Chunk(c.values, 2))
 	if !c.atCreation {
 		w.up(c.program(nil))
@@ -343,9 +347,16 @@ func TestEveryInputIsSetChangedAndDropped(t *testing.T) {
 }
 
 func TestTheTableCoversEveryInputInTheSchema(t *testing.T) {
-	var covered, missing []string
+	// A security group shares the type of a rule, and refuses these two. The test of mistakes has them.
+	covered := []string{"virt:proxmox:SecurityGroup rules.nic.", "virt:proxmox:SecurityGroup rules.securityGroup."}
+	var missing []string
 	for _, c := range inputCases(t) {
 		covered = append(covered, c.token+" "+c.declaration()+".")
+	}
+	for _, c := range configCases {
+		for _, inputs := range []props{c.least, c.first, c.second} {
+			covered = append(covered, declaredPaths("virt:proxmox:"+c.token+" ", inputs)...)
+		}
 	}
 	for input := range describedInputs() {
 		if !slices.ContainsFunc(covered, func(path string) bool { return strings.HasPrefix(path, input+".") }) {

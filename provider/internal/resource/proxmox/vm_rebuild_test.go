@@ -109,8 +109,11 @@ func TestARebuildSwapsTheSystemDiskAndNothingElse(t *testing.T) {
 				preview := w.Preview(p)
 				require.NoError(t, preview.Err())
 				assert.Equal(t, map[string]string{"vm": "update"}, preview.Ops)
-				assert.Equal(t, []string{"restart, for: scsi0", "delete the data of scsi0 (" + before.Volumes["scsi0"].ID + "), which is rebuilt"}, preview.Warnings["vm"])
-				assert.Contains(t, preview.Said(), "first-boot setup runs again")
+				assert.Equal(t, []string{
+					"restart, for: scsi0",
+					"first-boot setup runs again, SSH host keys included. If the new system is not ready within waitTimeout, the old disks go back",
+					"delete the data of scsi0 (" + before.Volumes["scsi0"].ID + "), which is rebuilt",
+				}, preview.Warnings["vm"])
 
 				assert.Empty(t, w.MustUp(p).Warnings["data"])
 				w.requireRunsOn("debian-13")

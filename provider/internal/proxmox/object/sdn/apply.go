@@ -32,14 +32,13 @@ func (s subject) finish(ctx context.Context, j *object.Job) error {
 	if !j.Cluster.Program.StagedSDN.Get(name) {
 		return nil
 	}
-	stagedAt := time.Now()
 	staged, running, err := s.readBoth(ctx, j.Cluster, j.Spec.Name)
 	if err != nil {
 		return err
 	}
 	if j.Wrote || j.Record.Unfinished || !isApplied(staged, running) {
 		j.Wrote = true
-		if err := s.applyAndVerify(ctx, j, stagedAt, staged); err != nil {
+		if err := s.applyAndVerify(ctx, j, staged); err != nil {
 			return fmt.Errorf("the change of %s is not in effect: %w", name, err)
 		}
 	}
@@ -47,13 +46,13 @@ func (s subject) finish(ctx context.Context, j *object.Job) error {
 	return nil
 }
 
-func (s subject) applyAndVerify(ctx context.Context, j *object.Job, stagedAt time.Time, staged *object.Object) error {
+func (s subject) applyAndVerify(ctx context.Context, j *object.Job, staged *object.Object) error {
 	if !lifecycle.Sleep(ctx, gatherTime) {
 		return lifecycle.Ended(ctx)
 	}
 	var failures map[string]string
 	err := j.InTurn(ctx, func() (err error) {
-		failures, err = cluster.Ask(ctx, j.Cluster, "SDN apply", stagedAt, func(ctx context.Context) (map[string]string, error) { return apply(ctx, j) })
+		failures, err = cluster.Ask(ctx, j.Cluster, "SDN apply", j.TurnBegan, func(ctx context.Context) (map[string]string, error) { return apply(ctx, j) })
 		return err
 	})
 	if err == nil && staged != nil {
