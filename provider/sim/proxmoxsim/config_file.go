@@ -23,7 +23,8 @@ func (r *call) changeFile(file, failure string, fn func()) any {
 		}
 		lock := r.cluster.flocks[file]
 		if r.fault.LockTimeout {
-			r.fault.LockTimeout, lock = false, flock.HeldElsewhere()
+			r.fault.LockTimeout = false
+			lock = flock.HeldElsewhere()
 		}
 		w, release := lock.Request(false)
 		defer release()

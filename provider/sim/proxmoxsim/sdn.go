@@ -111,7 +111,8 @@ func applySDN(r *call) any {
 
 func reloadNetwork(p *proc) {
 	p.sleep(reloadTime)
-	p.node.sdn, p.node.stagedNetwork = p.cluster.sdn.running, ""
+	p.node.sdn = p.cluster.sdn.running
+	p.node.stagedNetwork = ""
 	for _, vnet := range p.node.sdn.vnetsOn(p.node) {
 		dieIf(p.node.troubleWith(vnet) != "", "command 'ifreload -a' failed: exit code 1")
 	}

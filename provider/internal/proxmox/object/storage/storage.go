@@ -126,8 +126,12 @@ func check(ctx context.Context, c *object.Checker) {
 
 // warnOfJobs tells what a change does to the backup jobs that write to the storage. What cannot be asked is passed over.
 func warnOfJobs(ctx context.Context, c *object.Checker) {
-	isWithdrawn := c.After.IsOn(keyDisable) || !holdsBackups(c.After) || (c.Sets(keyNodes) && (!c.Before.Has(keyNodes) || len(c.Removed(keyNodes)) > 0))
-	if !holdsBackups(c.Before) || c.Before.IsOn(keyDisable) || !(isWithdrawn || c.Sets(keyRetention)) {
+	if !holdsBackups(c.Before) || c.Before.IsOn(keyDisable) {
+		return
+	}
+	leavesNodes := c.Sets(keyNodes) && (!c.Before.Has(keyNodes) || len(c.Removed(keyNodes)) > 0)
+	isWithdrawn := c.After.IsOn(keyDisable) || !holdsBackups(c.After) || leavesNodes
+	if !isWithdrawn && !c.Sets(keyRetention) {
 		return
 	}
 	jobs, _ := c.Cluster.BackupJobs(ctx)
