@@ -5,7 +5,7 @@ permissions:
   contents: read
 env:
   MIRROR: https://mirror.example.com/pulumi-virt
-  VIRT_VERSION: 0.1.0
+  VIRT_VERSION: 0.2.0
   PULUMI_BACKEND_URL: file://~
   PULUMI_CONFIG_PASSPHRASE: rehearsal
 jobs:

@@ -2,4 +2,4 @@
 package version
 
 // Version is read by the Makefile too. After changing it, run `make generate`.
-const Version = "0.1.0"
+const Version = "0.2.0"
