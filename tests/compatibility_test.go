@@ -134,15 +134,18 @@ func record(t *testing.T) {
 	stack.Up()
 
 	var server stored
+	leftOut := []int{9000}
 	for _, vm := range cluster.VMs() {
-		if vm.ID != 9000 && !strings.HasPrefix(vm.Config["name"], "state-only") {
+		if vm.Container {
+			leftOut = append(leftOut, vm.ID)
+		} else if vm.ID != 9000 && !strings.HasPrefix(vm.Config["name"], "state-only") {
 			config := maps.Clone(vm.Config)
 			maps.DeleteFunc(config, func(key, _ string) bool { return slices.Contains([]string{"meta", "parent", "vmgenid"}, key) })
 			server.VMs = append(server.VMs, sim.VMSpec{ID: vm.ID, Node: vm.Node, Config: config, Running: vm.Status == "running"})
 		}
 	}
 	for _, volume := range cluster.Volumes() {
-		if volume.Owner != 9000 {
+		if !slices.Contains(leftOut, volume.Owner) && !strings.Contains(volume.ID, ":vztmpl/") {
 			server.Volumes = append(server.Volumes, storedVolume{volume.ID, volume.Node, int64(volume.Size)})
 		}
 	}

@@ -47,7 +47,13 @@ func TestAReleasesSeedStaysUntilItsInputsChangeAndKeepsItsInstanceID(t *testing.
 			assert.True(t, content == released, "the seed was written again")
 
 			p := edited(props{"nics": props{"net0": props{"ipv4": "10.0.0.5/24"}}})
-			assert.Contains(t, u.stack.Preview(p).Said(), "at the boot after that")
+			said := u.stack.Preview(p).Said()
+			if r.release == "0.1.0" {
+				assert.Contains(t, said, "at the boot after that")
+			} else {
+				assert.Contains(t, said, "at its next boot")
+				assert.NotContains(t, said, "at the boot after that")
+			}
 			u.stack.MustUp(p)
 			_, content = server.onlySeed()
 			instanceID := regexp.MustCompile(`instance-id: \S+`)

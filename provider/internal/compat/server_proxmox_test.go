@@ -10,8 +10,10 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -32,10 +34,13 @@ type proxmoxServer struct {
 	t *testing.T
 	// met holds the VMIDs whose UUID and MACs have been recorded.
 	met map[int]bool
+	// found is the configuration that the cluster began with.
+	found []string
 }
 
 func newProxmox(t *testing.T) server {
-	return &proxmoxServer{Cluster: newCluster(t, "9.1"), t: t, met: map[int]bool{templateVMID: true}}
+	cluster := newCluster(t, "9.1")
+	return &proxmoxServer{Cluster: cluster, t: t, met: map[int]bool{templateVMID: true}, found: cluster.Configuration()}
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -84,7 +89,11 @@ func (s *proxmoxServer) drawnByServer() (writes []write) {
 		}
 		body, err := json.Marshal(drawn)
 		assert.NoError(s.t, err)
-		writes = append(writes, write{Call: fmt.Sprintf("PUT /nodes/%s/qemu/%d/config", vm.Node, vm.ID), Body: string(body), ByServer: true})
+		kind := "qemu"
+		if vm.Container {
+			kind = "lxc"
+		}
+		writes = append(writes, write{Call: fmt.Sprintf("PUT /nodes/%s/%s/%d/config", vm.Node, kind, vm.ID), Body: string(body), ByServer: true})
 	}
 	return writes
 }
@@ -129,6 +138,8 @@ func (s *proxmoxServer) replay(ctx context.Context, w write) {
 	require.Equal(s.t, "200 OK", response.Status, "replaying %s", w.Call)
 }
 
+var backupStamp = regexp.MustCompile(`\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d`)
+
 func (s *proxmoxServer) generated() map[string]string {
 	certificates, err := s.Do(http.MethodGet, "/nodes/pve1/certificates/info", nil)
 	require.NoError(s.t, err)
@@ -142,6 +153,12 @@ func (s *proxmoxServer) generated() map[string]string {
 			values["snapshot "+name] = fmt.Sprintf("%.0f", config.(map[string]any)["snaptime"])
 		}
 	}
+	for _, backup := range s.Backups() {
+		stamp := backupStamp.FindString(backup.ID)
+		taken, err := time.Parse("2006_01_02-15_04_05", stamp)
+		require.NoError(s.t, err)
+		values["backup name"], values["backup time"] = stamp, taken.Format(time.RFC3339)
+	}
 	return values
 }
 
@@ -149,14 +166,19 @@ func (s *proxmoxServer) fill() {
 	for _, vm := range s.VMs() {
 		for key, volume := range vm.Volumes {
 			if volume.Owner == vm.ID && !strings.Contains(volume.ID, "cloudinit") {
-				require.NoError(s.t, s.WriteVolume(volume.Node, volume.ID, contentPrefix+vm.Config["name"]+"/"+key))
+				require.NoError(s.t, s.WriteVolume(volume.Node, volume.ID, contentPrefix+guestName(vm)+"/"+key))
 			}
 		}
 	}
 }
 
 func (s *proxmoxServer) identities() (all []string) {
+	rebuilding := slices.ContainsFunc(s.VMs(), func(vm sim.VM) bool { return strings.Contains(vm.Config["description"], "unfinished rebuild") })
 	for _, vm := range s.VMs() {
+		// The VM that holds a rebuild's new disks must go. It gets its name as its create ends.
+		if rebuilding && (vm.Config["lock"] == "create" || strings.HasPrefix(vm.Config["name"], "pulumi-rebuild-")) {
+			continue
+		}
 		all = append(all, fmt.Sprint("VM ", vm.ID))
 		// A clone gets its own UUID as it ends.
 		if vm.Config["lock"] == "" {
@@ -185,17 +207,32 @@ func (s *proxmoxServer) picture() (lines []string) {
 			lines = append(lines, describeVM(vm)...)
 		}
 	}
+	for _, backup := range s.Backups() {
+		attached[backup.Node+backup.ID] = true
+		lines = append(lines, "a backup of "+backup.Config["name"])
+	}
 	for _, volume := range s.Volumes() {
 		if !attached[volume.Node+volume.ID] {
 			lines = append(lines, "loose: "+describeVolume(volume))
 		}
 	}
+	for _, id := range s.Inventory().BackupJobs {
+		lines = append(lines, "a backup job at "+s.BackupJob(id)["schedule"])
+	}
+	for _, line := range s.Configuration() {
+		if !slices.Contains(s.found, line) {
+			object, _, _ := strings.Cut(line, ": ")
+			lines = append(lines, object)
+		}
+	}
 	return lines
 }
 
+func guestName(vm sim.VM) string { return cmp.Or(vm.Config["name"], vm.Config["hostname"]) }
+
 func describeVM(vm sim.VM) (lines []string) {
 	add := func(format string, args ...any) {
-		lines = append(lines, vm.Config["name"]+" "+fmt.Sprintf(format, args...))
+		lines = append(lines, guestName(vm)+" "+fmt.Sprintf(format, args...))
 	}
 	add("is %s with %s cores", vm.Status, cmp.Or(vm.Config["cores"], "1"))
 	for key, volume := range vm.Volumes {

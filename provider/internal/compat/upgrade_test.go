@@ -23,7 +23,8 @@ import (
 // recording is a story as one release played it.
 type recording struct {
 	story
-	played []recordedStep
+	release string
+	played  []recordedStep
 }
 
 func (r recording) operation() recordedStep { return r.played[len(r.played)-1] }
@@ -37,11 +38,11 @@ func eachRecording(t *testing.T, interrupted bool, test func(*testing.T, recordi
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
 		require.Contains(t, all, name)
-		r := recording{story: all[name]}
+		r := recording{story: all[name], release: filepath.Base(filepath.Dir(path))}
 		if (r.interruptAt > 0) != interrupted {
 			continue
 		}
-		t.Run(filepath.Base(filepath.Dir(path))+"/"+name, func(t *testing.T) {
+		t.Run(r.release+"/"+name, func(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
@@ -89,6 +90,8 @@ func (u *upgrade) replay(i int, writes []write) {
 	ctx := u.asRelease(i)
 	for _, w := range writes {
 		time.Sleep(calm)
+		u.translate(i)
+		w.Call = u.translation.Replace(w.Call)
 		w.Params = slices.Clone(w.Params)
 		for j, param := range w.Params {
 			if text, ok := param.(string); ok {
@@ -121,17 +124,27 @@ func (u *upgrade) asRelease(i int) context.Context {
 // load stores what the release stored after a step.
 func (u *upgrade) load(i int) {
 	time.Sleep(calm)
-	played, generated := u.played[i], u.server.generated()
+	played := u.played[i]
+	require.Empty(u.t, u.translate(i), "values that the release's server had generated")
+	u.stack.Load(u.steps[i].name, pt.Stored{
+		Resource: u.steps[i].resource, ID: u.translation.Replace(played.ID), Failed: played.Failed,
+		Checked: fromYAML(played.Inputs, u.translation).AsMap(), Outputs: fromYAML(played.Outputs, u.translation).AsMap(),
+	}.MadeAs(u.judged[u.steps[i].name]))
+}
+
+// translate pairs the values that the release's server had generated after a step with this server's.
+func (u *upgrade) translate(i int) (missing []string) {
+	generated := u.server.generated()
 	var pairs []string
-	for name, recorded := range played.Generated {
-		require.Contains(u.t, generated, name)
-		pairs = append(pairs, recorded, generated[name])
+	for name, recorded := range u.played[i].Generated {
+		if value, ok := generated[name]; ok {
+			pairs = append(pairs, recorded, value)
+		} else {
+			missing = append(missing, name)
+		}
 	}
 	u.translation = strings.NewReplacer(pairs...)
-	u.stack.Load(u.steps[i].name, pt.Stored{
-		Resource: u.steps[i].resource, ID: played.ID, Failed: played.Failed,
-		Checked: fromYAML(played.Inputs, u.translation).AsMap(), Outputs: fromYAML(played.Outputs, u.translation).AsMap(),
-	})
+	return missing
 }
 
 // finish runs `up`, and holds the result to the story. A destroy must then leave nothing.
@@ -186,6 +199,8 @@ func TestWhatAKilledReleaseLeftIsFinished(t *testing.T) {
 		last, writes := len(r.steps)-1, r.operation().Writes
 		if _, updates := r.programAfter(last)[r.steps[last].name]; !updates {
 			writes = writes[:len(writes)-1] // A kill after a create's last write leaves a twin, which no release adopts.
+		} else if r.name == "rebuild" {
+			writes = writes[:len(writes)-1] // After a rebuild's last write, nothing tells the next run that it was done.
 		}
 		for i, w := range writes {
 			if w.ByServer {

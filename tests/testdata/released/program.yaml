@@ -45,6 +45,24 @@ resources:
     properties:
       count: 1
       vm: {powerState: stopped}
+  state-only-container:
+    type: virt:proxmox:Container
+    properties:
+      image: nas1:vztmpl/debian-12-standard.tar.zst
+      disks:
+        rootfs: {storage: cephpool, size: 2G}
+  backup:
+    type: virt:proxmox:Backup
+    properties: {vmId: "${state-only-container.vmId}", storage: nas1}
+  nightly:
+    type: virt:proxmox:BackupJob
+    properties: {schedule: "02:00", storage: nas1, vmIds: ["${state-only-container.vmId}"]}
+  user:
+    type: virt:proxmox:User
+    properties: {name: ci@pve, password: only for tests}
+  token:
+    type: virt:proxmox:ApiToken
+    properties: {user: "${user.name}"}
   one-image:
     type: virt:opennebula:Image
     properties: {name: released, datastore: default, url: "https://images.example/debian-12.qcow2"}
