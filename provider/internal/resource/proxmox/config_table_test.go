@@ -361,8 +361,9 @@ func TestWhatAnEarlierReleaseLacksIsRefusedAndTheRestWorksThere(t *testing.T) {
 		w.refused(configCases["directory mapping"].with(nil), "8.4 or later")
 		w.refused(program{"it": declare("Role", props{"privileges": list{"VM.GuestAgent.Audit"}})}, "use VM.Monitor")
 		w.refused(program{"it": declare("ClusterFirewall", props{"forwardPolicy": "DROP"})}, "forwardPolicy: needs Proxmox VE 8.3")
-		for _, name := range []string{"token", "vlan zone", "nfs", "IP set"} {
-			c := configCases[name]
+		w.refused(configCases["nfs"].with(nil), "nfs.volumeChains: needs Proxmox VE 9.0")
+		nfs := storageCase("nfs", props{"server": "nas", "export": "/e"}, nil, props{"options": "vers=4.2,soft"})
+		for _, c := range []configCase{configCases["token"], configCases["vlan zone"], nfs, configCases["IP set"]} {
 			w.up(c.with(c.second))
 			w.up(c.with(nil))
 			w.destroy()
