@@ -53,7 +53,7 @@ func (e vmExtras) CheckData(ctx context.Context, problems *input.Problems) error
 		}
 	}
 	for _, slot := range input.SortedKeys(e.leftByCreate) {
-		if j.isUnrecordedCopy(slot, e.leftByCreate[slot]) {
+		if j.isUnrecordedCopy(slot, e.leftByCreate[slot]) && !j.hasFormerVolume(slot) {
 			problems.Addf(input.JoinPath("disks", slot), "had %s, and now holds %s, a volume of the VM's own, as after a restore. That was kept. "+
 				"To do without its data, take %s off %s", e.leftByCreate[slot], j.Guest.Live.Volume(slot), slot, j.Guest)
 		}

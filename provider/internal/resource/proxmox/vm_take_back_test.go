@@ -3,6 +3,7 @@ package proxmox_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -315,4 +316,26 @@ func TestAKillAtAnyWriteOfATakenBackSwapLosesNothing(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestADestroyFollowsACtrlCThatCameAsASwapWasTakenBack(t *testing.T) {
+	withVolumes(t, func(w *world) {
+		w.up(one(debian, disks(props{"sata1": data()})))
+		former := w.Output("vm", "volumes.sata1").(string)
+		var takingBack atomic.Bool
+		w.cluster.Intercept(func(r sim.Request) sim.Fault {
+			if takingBack.Swap(strings.HasPrefix(r.Params.Get("sata1"), former)) {
+				w.Interrupt()
+			}
+			return sim.Fault{}
+		})
+		w.fails(w.Up(one(debian, futureMachine, attaching("sata1", sharedOrphan))), "could not take back")
+		w.cluster.Intercept(nil)
+		time.Sleep(time.Minute)
+		require.Equal(t, former, w.vm("vm").Volumes["sata1"].ID)
+
+		require.NoError(t, w.Destroy().Err())
+		assert.False(t, w.exists("pve1", former))
+		assert.True(t, w.exists("pve1", sharedOrphan))
+	})
 }
