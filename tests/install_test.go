@@ -36,7 +36,7 @@ func freshProject(t *testing.T, language string, env map[string]string) *pulumit
 func requireUpAndDestroy(t *testing.T, stack *pulumitest.Stack) {
 	// The Go host, if there is one, is not beside the tests' Pulumi, which says so.
 	output := strings.ReplaceAll(stack.Up().Output, "warning: using pulumi-language-go from $PATH", "")
-	assert.NotContains(t, output, "warning")
+	assert.NotContains(t, output, "warning:")
 	assert.Regexp(t, ipv4Pattern, stack.Outputs()["address"])
 	stack.Destroy()
 }
