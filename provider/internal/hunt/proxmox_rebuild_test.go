@@ -2,6 +2,8 @@ package hunt
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 
 	pt "github.com/pulumivirt/pulumi-virt/provider/internal/providertest"
 	sim "github.com/pulumivirt/pulumi-virt/provider/sim/proxmoxsim"
@@ -48,6 +50,11 @@ func rebuildRemedies() []remedy {
 func (c *cluster) compareRebuild(vm sim.VM, inputs props, differ func(string, ...any)) {
 	template, _ := c.VM(templates[fmt.Sprint(object(inputs, "clone")["name"])])
 	if inputs["rebuild"] != "auto" || template.ID == 0 || c.harmed[uuidOf(vm)] {
+		return
+	}
+	// A backup does not say what its VM was made from. The user must then have been told that the template is taken on trust.
+	trusted := regexp.MustCompile(fmt.Sprintf(`what VM %d .* So template %s counts as its origin`, vm.ID, template.Config["name"]))
+	if slices.ContainsFunc(c.game.said, trusted.MatchString) {
 		return
 	}
 	for _, id := range templates {

@@ -139,8 +139,12 @@ func (j *job) dropNewDisks(ctx context.Context) error {
 	})
 }
 
-// announceRebuild adds to a preview what waits for the new system, and what hangs on a value that is not known yet.
+// announceRebuild adds to a preview why nothing is rebuilt, what waits for the new system, and what hangs on a value that is not known yet.
 func (p *planner) announceRebuild(ctx context.Context) {
+	p.tellOfFirstOrigins(ctx)
+	if _, known := p.realOrigin(pathClone); known && p.spec.Changed.Touches(pathClone) && !p.spec.Rebuild {
+		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. To get fresh disks from it, set rebuild: auto")
+	}
 	later := lifecycle.Plan[*job]{Steps: p.onceReady}
 	later.Announce(ctx)
 	unsure := p.disksThatMayBeRebuilt()

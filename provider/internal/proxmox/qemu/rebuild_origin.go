@@ -2,9 +2,11 @@ package qemu
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
@@ -79,6 +81,24 @@ func (s *planInput) realOrigin(key string) (id originID, known bool) {
 
 // hasUnknownPast reports a VM whose disks were filled before we knew it.
 func (s *planInput) hasUnknownPast() bool { return s.record.Imported || s.record.Restored != "" }
+
+// tellOfFirstOrigins says that the first template or image declared for a VM with an unknown past is taken on trust.
+func (s *planInput) tellOfFirstOrigins(ctx context.Context) {
+	tell := func(key, what, origin string) {
+		if _, known := s.realOrigin(key); !known && !s.record.Creating && origin != "" {
+			lifecycle.Infof(ctx, "rebuild nothing: after an import or a restore, nothing tells what %s was made from. "+
+				"So %s counts as its origin, and only a later change of that can rebuild", what, origin)
+		}
+	}
+	if clone := s.spec.Clone; clone != nil && s.spec.Changed.Touches(pathClone) {
+		tell(pathClone, s.Guest.String(), "template "+cmp.Or(clone.Name, strconv.Itoa(clone.VMID)))
+	}
+	for _, slot := range s.ownDisks() {
+		if s.spec.Changed.Touches(imagePath(slot)) {
+			tell(slot, slot+" of "+s.Guest.String(), s.spec.Devices[slot].Image)
+		}
+	}
+}
 
 // keepOrigins notes the origins that state is about to forget, because it will have the program's inputs whatever the update does.
 func (s *planInput) keepOrigins(stored Record) {

@@ -312,7 +312,8 @@ func (s leaveSpare) Apply(ctx context.Context, j *job) error {
 
 // noteImageNotRead explains a changed image that causes no rebuild.
 func (p *planner) noteImageNotRead(slot string) {
-	switch id, _ := p.realOrigin(slot); {
+	switch id, known := p.realOrigin(slot); {
+	case !known && p.spec.Devices[slot].Image != "": // See tellOfFirstOrigins.
 	case p.spec.Unknown.Covers(imagePath(slot)) && p.spec.Rebuild, id != "" && id == imageID(p.spec.Devices[slot].Image):
 	case id == "" || p.spec.Devices[slot].Image == "":
 		p.Notef("leave %s as it is: an image is read only when its disk is created, and only a disk that came from one is rebuilt", slot)

@@ -44,6 +44,7 @@ func (driver *Driver) Update(ctx context.Context, spec *Spec, record Record) (Ou
 	}
 	if err == nil {
 		j.record.NoteDeclared(j.Spec, j.Guest)
+		j.tellOfFirstOrigins(ctx)
 		j.keepOrigins(record)
 		err = j.place(ctx, false)
 	}

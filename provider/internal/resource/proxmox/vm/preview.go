@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
-	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/qemu"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/resource/kit"
@@ -23,10 +22,6 @@ func previewCreate(call *kit.Call, args Args, spec *qemu.Spec) State {
 // previewUpdate tells of what the plan cannot know, and returns the outputs after an update.
 func previewUpdate(ctx context.Context, old State, args Args, changes kit.Changes, forecast *guest.Forecast) State {
 	call, state := kit.CallOf(ctx), old
-	if changes.Paths().Touches("clone") && !args.rebuilds() {
-		lifecycle.Infof(ctx, "leave the VM as it is for the new clone, which is read at creation only. "+
-			"To get fresh disks from it, set rebuild: auto")
-	}
 	old.stored().AnnounceInputs(ctx, changes, "cloudInit")
 	state.shared().PreviewUpdate(call, old.stored(), args.view(call.Empty), changes, forecast)
 	mayAddDrive := input.Paths{"cloudInit", "nics.*.ipv4", "nics.*.ipv6"}
