@@ -270,7 +270,7 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, d cluster.Destruction
 	}
 	if err == nil {
 		holders.movedFrom.Add(h.volume())
-	} else if lifecycle.ClassOf(err) == lifecycle.Permanent && ctx.Err() == nil {
+	} else if class := lifecycle.ClassOf(err); (class == lifecycle.Permanent || class == lifecycle.Busy) && ctx.Err() == nil {
 		// The VM is still on the original, so this only closes the loan.
 		return cmp.Or(holders.closeLoan(ctx, h.id()), err)
 	}

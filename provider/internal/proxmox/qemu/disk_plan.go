@@ -9,6 +9,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // diskInput is all that the plan for a Disk is made from.
@@ -51,6 +52,12 @@ func (in *diskInput) plan() (plan diskPlan) {
 	}
 	if in.grows() {
 		plan.Add(in.growth(size, "size"))
+	}
+	if vm, _ := in.through(); vm.IsBusy() && (in.moves() || in.grows()) {
+		plan.AddFirst(lifecycle.Wrap(guest.AwaitLock{Lock: vm.Lock()}, func(ctx context.Context, j *diskJob) error {
+			_, err := j.cluster.VMs.AwaitUnlocked(ctx, vm)
+			return err
+		}))
 	}
 	return plan
 }

@@ -3,6 +3,7 @@ package proxmox_test
 import (
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,4 +56,35 @@ func TestOneBackupAfterAnotherIsWaitedFor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheMoveOfADiskWaitsForTheBackupOfItsVM(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone(), "vm": user("scsi1")})
+		require.NoError(t, w.cluster.Write(w.id("vm"), "scsi1", "orders"))
+		require.NoError(t, w.cluster.HoldLock(w.id("vm"), "backup", 10*time.Minute))
+		p := program{"data": standalone(props{"storage": "nas1", "restart": "auto"}), "vm": user("scsi1")}
+		time.AfterFunc(9*time.Minute, func() { assert.NotContains(t, w.holder().Config["description"], "loan") })
+		written := routes(w.writes(func() { w.up(p) }))
+		assert.Less(t, len(written), 20, "%v", written)
+		assert.Equal(t, []string{"orders", "nas1"}, []string{w.content(), w.vm("vm").Volumes["scsi1"].Storage})
+		w.end(p)
+	})
+}
+
+func TestTheMoveOfADiskOutlastsOneLockTimeoutAfterAnother(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone(), "vm": user("scsi1")})
+		var moves atomic.Int32
+		w.cluster.Intercept(func(r sim.Request) sim.Fault {
+			if route(r) == "POST move_disk" && moves.Add(1) <= 5 {
+				return sim.Fault{FailTask: "can't lock file '/var/lock/qemu-server/lock-101.conf' - got timeout"}
+			}
+			return sim.Fault{}
+		})
+		p := program{"data": standalone(props{"storage": "nas1", "restart": "auto"}), "vm": user("scsi1")}
+		w.up(p)
+		assert.Equal(t, "nas1", w.vm("vm").Volumes["scsi1"].Storage)
+		w.end(p)
+	})
 }
