@@ -108,6 +108,7 @@ func (c *cluster) remedies() []remedy {
 				below(u.inputs(name), "disks", m[1])["replicate"] = false
 			}
 		}),
+		when("Mend that, and run `pulumi up` again", func(*user, string, []string) {}),
 		when(`Set protection: false`, c.unprotect),
 		when(`with restart: auto`, func(u *user, name string, _ []string) { u.inputs(name)["restart"] = "auto" }),
 		when(`snapshot "([\w-]+)".*[Dd]elete that snapshot`, c.deleteSnapshot),

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -81,6 +82,14 @@ func (e StartError) Error() string { return e.Err.Error() }
 
 // Unwrap returns the server's error.
 func (e StartError) Unwrap() error { return e.Err }
+
+// WithStartRemedy adds what to do to a failed start that leaves us nothing to take back. It returns any other error as it is.
+func WithStartRemedy(err error) error {
+	if errors.As(err, new(StartError)) {
+		return fmt.Errorf("%w. Mend that, and run `pulumi up` again", err)
+	}
+	return err
+}
 
 // startFailure makes a [StartError] of the end of a start, if it is one.
 func (m *machine) startFailure(ctx context.Context, err error) error {

@@ -32,7 +32,7 @@ func (j *job) takeBack(ctx context.Context, cause error) error {
 	}
 	keys := input.SortedKeys(j.undo(fallback))
 	if len(keys) == 0 {
-		return cause
+		return guest.WithStartRemedy(cause)
 	}
 	undo := func() error {
 		return guest.Converge(ctx, j.common, j, func(context.Context) (plan lifecycle.Plan[*job], _ error) {

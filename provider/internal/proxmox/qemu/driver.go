@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
@@ -120,7 +121,7 @@ func (j *job) inspectSurroundings(ctx context.Context) error {
 	if err := j.common.ReadKeptSizes(ctx); err != nil {
 		return err
 	}
-	if err := j.readLostMedia(ctx); err != nil {
+	if err := j.readLostMedia(ctx, time.Time{}); err != nil {
 		return err
 	}
 	if err := j.readMobility(ctx); err != nil {

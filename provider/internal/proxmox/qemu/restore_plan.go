@@ -2,6 +2,7 @@ package qemu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/files"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/guest"
 )
 
 // A backup has a VM's config as it was, with the lines of its seed and its ISOs but not their data,
@@ -34,8 +36,9 @@ func describeRestoredCopy(slot string) string {
 		"onDiskCopy: detach attaches the Disk as it is now, and onDiskCopy: adopt makes the backup's data the Disk's. Neither deletes the other", slot)
 }
 
-// readLostMedia finds the ISOs that a restored VM names and that are not on its node. The program sees to those that it declares.
-func (j *job) readLostMedia(ctx context.Context) error {
+// readLostMedia finds the ISOs that a restored VM names and that are not on its node, in listings made since some time.
+// The program sees to those that it declares.
+func (j *job) readLostMedia(ctx context.Context, since time.Time) error {
 	if !j.IsRestoring() || j.Started || j.Guest.IsRunning() {
 		return nil
 	}
@@ -49,7 +52,7 @@ func (j *job) readLostMedia(ctx context.Context) error {
 		var listed []cluster.Volume
 		if storage := cluster.StorageOf(volume); slices.Contains(j.Inventory.StoragesFor(j.Target, cluster.ContentISO), storage) {
 			var err error
-			listed, err = j.common.FilesSince(ctx, storage, cluster.ContentISO, time.Time{})
+			listed, err = j.common.FilesSince(ctx, storage, cluster.ContentISO, since)
 			if err != nil {
 				return err
 			}
@@ -59,6 +62,16 @@ func (j *job) readLostMedia(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// failedForLostMedia reports a restored VM that did not start since an ISO has gone meanwhile, and lets the next plan see to that.
+// Its original may get a new seed in the same run, and until the restore ends nothing shows that it names the old one.
+func (j *job) failedForLostMedia(ctx context.Context, err error) bool {
+	if !j.IsRestoring() || !errors.As(err, new(guest.StartError)) || j.common.Inspect(ctx) != nil {
+		return false
+	}
+	j.Started = false
+	return j.readLostMedia(ctx, time.Now()) == nil && len(j.lostMedia) > 0
 }
 
 // planRestored comes before all else that is written to a restored VM.

@@ -25,9 +25,12 @@ func (j *job) convergeOrTakeBack(ctx context.Context) error {
 	if j.isOnTrial() {
 		return j.startNewSystemAgain(ctx, err)
 	}
+	if j.failedForLostMedia(ctx, err) {
+		err = guest.Converge(ctx, j.common, j, j.nextPlan)
+	}
 	fallback := j.fallbackAfter(ctx, err)
 	if len(fallback) == 0 {
-		return err
+		return guest.WithStartRemedy(err)
 	}
 	// One failure does not show that our changes are the cause, but the HA manager has tried several times.
 	// This attempt goes without the changes of a killed run that the program has dropped since.

@@ -338,6 +338,26 @@ func TestARestoreWarnsOfAJobThatKnowsItsOriginalByAnotherVMID(t *testing.T) {
 	})
 }
 
+func TestARestoredVMsFirstCloneIsNotSaidToBringFreshDisks(t *testing.T) {
+	withOrigins(t, func(w *world) {
+		w.up(one(from(w.backedUpBystander("nas1", "agent", "1")), props{"node": "pve1"}))
+		said := w.Preview(one(clonedFrom("debian-12"))).Said()
+		assert.Contains(t, said, "counts as its origin")
+		assert.NotContains(t, said, "set rebuild: auto")
+	})
+}
+
+func TestARestoredVMStartsThoughItsISOIsDeletedAtTheLastMoment(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		const installer = "nas1:iso/installer.iso"
+		require.NoError(t, w.cluster.AddVolume(sim.VolumeSpec{ID: installer}))
+		p := one(from(w.backedUpBystander("nas1", "ide3", installer+",media=cdrom")))
+		w.once("POST start", sim.Fault{}, func() { w.byHand(http.MethodDelete, "/nodes/pve1/storage/nas1/content/"+installer) })
+		assert.Contains(t, w.up(p).Said(), "empty ide3")
+		assert.Equal(t, "running", w.vm("vm").Status)
+	})
+}
+
 func TestARestoredVMIsRebuiltOnlyOnceItsOriginIsKnownAndChanges(t *testing.T) {
 	for name, origin := range map[string]func(string) props{"clone": clonedFrom, "image": filledFrom} {
 		t.Run(name, func(t *testing.T) {
@@ -346,9 +366,13 @@ func TestARestoredVMIsRebuiltOnlyOnceItsOriginIsKnownAndChanges(t *testing.T) {
 				w.up(one(from(backup), rebuilds, props{"node": "pve1"}))
 				require.NoError(t, w.cluster.Write(w.id("vm"), "scsi1", "data"))
 				w.up(one(from(backup), rebuilds, props{"node": "pve1", "cores": 2}))
-				w.up(one(origin("debian-12"), rebuilds))
+				first := one(origin("debian-12"), rebuilds)
+				for _, result := range []pt.Result{w.Preview(first), w.up(first)} {
+					assert.Regexp(t, "nothing tells what .* was made from. .*debian-12.* counts as its origin", result.Said())
+					assert.NotContains(t, fmt.Sprint(result.Warnings), "origin")
+				}
 				assert.Equal(t, map[string]string{"scsi0": "precious", "scsi1": "data"}, w.tokens("vm"))
-				w.up(one(origin("debian-13"), rebuilds))
+				assert.NotContains(t, w.up(one(origin("debian-13"), rebuilds)).Said(), "counts as its origin")
 				assert.Equal(t, map[string]string{"scsi0": "debian-13", "scsi1": "data"}, w.tokens("vm"))
 				w.destroy()
 			})

@@ -339,3 +339,17 @@ func TestADestroyFollowsACtrlCThatCameAsASwapWasTakenBack(t *testing.T) {
 		assert.True(t, w.exists("pve1", sharedOrphan))
 	})
 }
+
+func TestAFailedStartWithNothingToTakeBackSaysWhatToDo(t *testing.T) {
+	for name, p := range map[string]program{"VM": one(debian), "container": {"vm": container(small)}} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.once("POST start", sim.Fault{FailTask: "hookscript error"})
+				w.fails(w.Up(p), "hookscript error. Mend that, and run `pulumi up` again")
+				w.up(p)
+				assert.Equal(t, "running", w.vm("vm").Status)
+				w.end(p)
+			})
+		})
+	}
+}
