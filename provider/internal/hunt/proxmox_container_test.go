@@ -96,14 +96,11 @@ func (c *cluster) containerRemedies() []remedy {
 			c.unlockContainer(m[1])
 			c.byRemedy("destroy container "+m[1], c.do(c.guest(m[1]), http.MethodDelete, "", "destroy-unreferenced-disks", "1"))
 		}),
-		when("started since, so it is not deleted.*`pulumi up --replace`", func(u *user, name string, _ []string) {
-			u.run(command{replace: u.nameInState(name)})
-		}),
 		when("`pct unlock (\\d+)`", func(_ *user, _ string, m []string) { c.unlockContainer(m[1]) }),
 		when(`pct set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
 			c.byRemedy("revert "+m[2], c.do(c.guest(m[1]), http.MethodPut, "/config", "revert", m[2]))
 		}),
-		when(`container (\d+) .* and is in the way. Delete that container by hand`, func(_ *user, _ string, m []string) {
+		when(`container (\d+) .* (?:is in the way. Delete that container|so it is not deleted. Save what you need from it, delete it) by hand`, func(_ *user, _ string, m []string) {
 			c.byRemedy("delete container "+m[1], c.destroy(c.guest(m[1])))
 		}),
 		when(`container (\d+) .* has already replaced it, turn Protection off`, func(u *user, name string, m []string) {

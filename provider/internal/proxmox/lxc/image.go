@@ -101,15 +101,20 @@ func (j *job) confirmWhole(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) discard(ctx context.Context) error {
-	container := j.Guest
+// checkMayDiscard fails for a half-made container that may have data of its own.
+func (j *job) checkMayDiscard(ctx context.Context) error {
 	hasRun, err := j.hasEverRun(ctx)
-	if err != nil {
-		return err
-	}
 	if hasRun {
 		return fmt.Errorf("the create of %s did not finish, so it may lack its password and keys. It has been started since, so it is not deleted. "+
-			"Save what you need from it, then run `pulumi up --replace` on it", container)
+			"Save what you need from it, delete it by hand, and run `pulumi up` again", j.Guest)
+	}
+	return err
+}
+
+func (j *job) discard(ctx context.Context) error {
+	container := j.Guest
+	if err := j.checkMayDiscard(ctx); err != nil {
+		return err
 	}
 	lifecycle.Warnf(ctx, "the create of %s did not finish, so it may lack its password and keys. Deleting it to begin again", container)
 	j.Guest = nil

@@ -71,6 +71,9 @@ func (d *Driver) PreviewUpdate(ctx context.Context, spec *Spec, record Record) (
 // announce checks the plan for a container that has been inspected, and tells the user of it.
 func (j *job) announce(ctx context.Context) (*guest.Forecast, error) {
 	if j.isHalfMade() {
+		if err := j.checkMayDiscard(ctx); err != nil {
+			return nil, err
+		}
 		lifecycle.Warnf(ctx, "unless its create is still running and ends well, delete %s and begin again", j.Guest)
 		return nil, nil
 	}

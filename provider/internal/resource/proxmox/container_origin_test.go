@@ -133,14 +133,29 @@ func TestAHalfMadeContainerIsMadeAgain(t *testing.T) {
 	})
 }
 
-func TestAHalfMadeContainerThatHasRunIsNotDeleted(t *testing.T) {
+func TestAHalfMadeContainerThatHasRunIsLeftForTheUserToDelete(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		p := ct(small, props{"vmId": 300, "password": "hunter22"})
 		w.crashWhileUnpacking(p)
-		w.fails(w.Up(p), "It has been started since, so it is not deleted", "--replace") // By its node, for onBoot.
+		const refusal = "It has been started since, so it is not deleted. Save what you need from it, delete it by hand"
+		w.fails(w.Preview(p), refusal) // By its node, for onBoot.
+		w.fails(w.Up(p), refusal)
 		w.byHand(http.MethodPost, w.path(300, "/status/stop"))
-		w.fails(w.Up(p), "It has been started since, so it is not deleted")
+		w.refused(p, refusal)
 		assert.Equal(t, 1, w.guest(300).Boots)
+
+		w.byHand(http.MethodDelete, w.path(300, ""))
+		w.up(p)
+		assert.Equal(t, "hunter22", w.vm("ct").Login.Password)
+		w.end(p)
+	})
+}
+
+func TestADestroyDeletesAHalfMadeContainerThatHasRun(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		p := ct(small, props{"vmId": 300, "password": "hunter22"})
+		w.crashWhileUnpacking(p)
+		w.fails(w.Up(p), "It has been started since")
 		w.destroy()
 	})
 }
