@@ -47,6 +47,7 @@ func (s *planInput) plan() *planner {
 	}
 	p.planFrees()
 	p.planRemovals()
+	p.planStays()
 	p.planMigration()
 	p.planMounts()
 	p.planOptions()

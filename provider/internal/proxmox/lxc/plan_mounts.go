@@ -48,6 +48,17 @@ func (p *planner) planRemovals() {
 	}
 }
 
+// planStays calls off the pending removal of each mount point that the program has. It comes before a migration, whose shutdown would apply that.
+func (p *planner) planStays() {
+	for _, slot := range p.spec.Disks() {
+		if !p.now.Has(slot) && p.Guest.Live.Has(slot) && !p.mustLeave(slot) {
+			p.Add(revert{slot})
+			p.now[slot] = p.Guest.Live[slot]
+			p.want[slot] = p.declare(p.now, nil)[slot]
+		}
+	}
+}
+
 // mustLeave reports whether the program has dropped what a slot has for now, or wants the other kind of mount there.
 func (p *planner) mustLeave(slot string) bool {
 	device, declared := p.spec.Devices[slot]
@@ -83,16 +94,9 @@ func (p *planner) planMounts() {
 		p.planNewMount(cluster.RootFS)
 	}
 	for _, slot := range p.spec.Disks() {
-		switch {
-		case p.now.Has(slot):
+		if p.now.Has(slot) {
 			p.planExistingMount(slot)
-		case p.Guest.Live.Has(slot) && !slices.Contains(p.changedSlots, slot):
-			// Its removal is still pending, so the mount never left.
-			p.Add(revert{slot})
-			p.now[slot] = p.Guest.Live[slot]
-			p.want[slot] = p.declare(p.now, nil)[slot]
-			p.planExistingMount(slot)
-		default:
+		} else {
 			p.planNewMount(slot)
 		}
 	}

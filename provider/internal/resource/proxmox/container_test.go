@@ -162,6 +162,20 @@ func TestWithoutARestartAMountPointWaitsAndCanStay(t *testing.T) {
 	})
 }
 
+func TestAMountPointThatSomebodyHasDetachedStaysThroughAMigration(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(ct(small, mount("mp0", dataMount)))
+		w.fillMounts("mp0")
+		w.setByHand(w.id("ct"), "delete", "mp0")
+		p := ct(small, mount("mp0", dataMount), props{"node": "pve2"})
+		require.NoError(t, w.Preview(p).Err())
+		w.up(p)
+		now := w.vm("ct")
+		assert.Equal(t, []any{2, "pve2", "mp0", 2}, []any{now.Boots, now.Node, now.Volumes["mp0"].Token, len(now.Volumes)})
+		w.end(p)
+	})
+}
+
 func TestAllOfflineWorkOnAContainerSharesOneRestart(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(ct(small, mount("mp0", dataMount), mount("mp1", dataMount, props{"path": "/b"})))
