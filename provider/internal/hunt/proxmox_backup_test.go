@@ -39,7 +39,7 @@ func (c *cluster) backupRemedies() []remedy {
 		when(`VM (\d+) .*would take (\S+) with it, which is detached.*remove that unused disk`, func(_ *user, _ string, m []string) {
 			c.removeUnused(c.guest(m[1]), m[2])
 		}),
-		when(`VM (\d+) .*To go on without a backup, drop safetyBackup|only if it could start, and VM (\d+)`, c.doWithoutBackup),
+		when(`To go on without a backup, drop safetyBackup(?:.* already replaced VM (\d+))?|only if it could start, and VM (\d+)`, c.doWithoutBackup),
 		when(`or drop this Backup`, func(u *user, name string, _ []string) { drop(u.program, name) }),
 	}
 }

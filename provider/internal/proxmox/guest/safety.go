@@ -130,14 +130,40 @@ func (j *Job) currentSafetyBackup(ctx context.Context, slots []string) (*safetyB
 // CheckSafetyBackup adds a problem for what is known to keep the data in some slots from being backed up now.
 func (j *Job) CheckSafetyBackup(ctx context.Context, slots []string, problems *input.Problems) error {
 	var found input.Problems
-	if err := j.cluster.CheckBackupOrder(ctx, j.safetyOrder(), pathSafetyStorage, &found); err != nil || len(found) == 0 {
+	if err := j.cluster.CheckBackupOrder(ctx, j.safetyOrder(), pathSafetyStorage, &found); err != nil {
 		return err
+	}
+	j.checkVolumesToBackUp(ctx, &found)
+	if len(found) == 0 {
+		return nil
 	}
 	// The last of the room may have gone to the backup of a killed run.
 	if b, _ := j.currentSafetyBackup(ctx, slots); b == nil {
 		*problems = append(*problems, found...)
 	}
 	return nil
+}
+
+// checkVolumesToBackUp adds a problem for each volume that is gone, on which vzdump fails. A guest that has none left needs no backup.
+func (j *Job) checkVolumesToBackUp(ctx context.Context, problems *input.Problems) {
+	slots := slotsToBackUp(j.Guest, j.Guest.Live)
+	missing := slices.DeleteFunc(j.MissingDisks(ctx), func(slot string) bool { return !slices.Contains(slots, slot) })
+	if j.Purpose == toDestroy && len(missing) == len(slots) {
+		return
+	}
+	for _, slot := range missing {
+		problems.Addf(PathSafetyBackup, "%s, so Proxmox cannot back the %s up. Bring that volume back. %s",
+			j.DescribeMissing(j.Guest.Live.Volume(slot)), j.manager.noun(), j.adviseNoBackup())
+	}
+}
+
+// adviseNoBackup says how to do without a safety backup. No update reaches a guest that has been replaced.
+func (s *State) adviseNoBackup() string {
+	advice := "To go on without a backup, drop " + PathSafetyBackup + " in an update of its own"
+	if s.Purpose == toDestroy {
+		advice += fmt.Sprintf(". If the program has already replaced %s, save what you need from it, and delete it by hand", s.Guest)
+	}
+	return advice
 }
 
 // CheckSafetyStorage checks the declared storage on the target when either is new, long before a backup needs it.
@@ -194,7 +220,7 @@ func (j *Job) takeNewSafetyBackup(ctx context.Context, order cluster.BackupOrder
 		j.orderedAfter = new(time.Time{})
 	}
 	if err := j.cluster.TakeBackup(ctx, order); err != nil {
-		return nil, fmt.Errorf("%w\nNo data was deleted. To go on without a backup, drop %s in an update of its own", err, PathSafetyBackup)
+		return nil, fmt.Errorf("%w\nNo data was deleted. %s", err, j.adviseNoBackup())
 	}
 	b, err := j.findSafetyBackup(ctx, slots)
 	if b == nil && err == nil {

@@ -181,7 +181,7 @@ func TestAReplacedVMStaysIfItsSafetyBackupFails(t *testing.T) {
 				w.writeTo("scsi0", "old")
 				p := one(blank, inputs, props{"vmId": 301}, safeIn(storage))
 				w.once("POST vzdump", sim.Fault{FailTask: "No space left on device"})
-				w.fails(w.Up(p), "No space left on device", "No data was deleted")
+				w.fails(w.Up(p), "No space left on device", "No data was deleted", "already replaced VM 300 (vm), save what you need")
 				assert.Equal(t, "old", w.guest(300).Volumes["scsi0"].Token)
 
 				require.NoError(t, w.Up(p).Err())
@@ -204,6 +204,24 @@ func TestASafetyBackupThatIsKnownToFailStopsNoGuest(t *testing.T) {
 		assert.Empty(t, w.writes(func() {
 			w.fails(w.Destroy(), "nas1:iso/tools.iso is not on node", "storage local on pve1 has 0.0M free")
 		}))
+	})
+}
+
+func TestAVMThatLacksAVolumeIsNotReplacedSinceItCannotBeBackedUp(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		inputs := vm(blank, withSecondDisk(), safeIn("nas1"), props{"powerState": "stopped"}).Inputs
+		w.up(one(inputs, props{"vmId": 300}))
+		w.writeTo("scsi0", "old")
+		lost := w.vm("vm").Volumes["scsi1"]
+		w.byHand(http.MethodDelete, "/nodes/pve1/storage/"+lost.Storage+"/content/"+lost.ID)
+
+		phrases := []string{lost.ID + " of VM 300 (vm) is not on its storage", "drop safetyBackup", "already replaced VM 300 (vm), save what you need"}
+		w.refused(one(inputs, props{"vmId": 301}), phrases...)
+		assert.Empty(t, w.writes(func() { w.fails(w.Destroy(), phrases...) }))
+		assert.Equal(t, "old", w.guest(300).Volumes["scsi0"].Token)
+
+		w.MustUp(one(inputs, props{"vmId": 300, "safetyBackup": nil}))
+		w.destroy()
 	})
 }
 
