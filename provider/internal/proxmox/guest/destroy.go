@@ -70,6 +70,7 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 	if j.manager.WentToReplacement(ctx, j.record) {
 		return nil
 	}
+	wasCreating := j.record.Creating
 	t := j.newTeardown(extras)
 	t.departure = j.newDeparture()
 	vmid := j.record.VMID
@@ -80,6 +81,9 @@ func (j *Job) Destroy(ctx context.Context, extras Extras) error {
 	}
 	defer release()
 	err = t.run(ctx)
+	if err == nil && t.Guest == nil && wasCreating && j.Spec.Leaving != nil && !j.Spec.Holder {
+		j.warnOfLaterCreates(ctx)
+	}
 	if err == nil || t.Guest == nil || errors.As(err, new(input.Problems)) {
 		return err
 	}

@@ -161,11 +161,36 @@ func (s *unfinishedSearch) guestsBeforeThisRun(ctx context.Context) ([]cluster.L
 			return nil, err
 		}
 	}
-	for _, entry := range s.manager.beingMadeByOthers(guests) {
-		lifecycle.Infof(ctx, "%s on %s is locked by a %s that is not waited for. If a killed run began that, delete the %s by hand, "+
-			"with its unreferenced disks", s.manager.name(entry.VMID), entry.Node, entry.Lock, s.manager.noun())
-	}
+	s.manager.tellOfThoseBeingMade(ctx, guests)
 	return guests, nil
+}
+
+func (m *Manager) tellOfThoseBeingMade(ctx context.Context, guests []cluster.ListedGuest) {
+	for _, entry := range m.beingMadeByOthers(guests) {
+		lifecycle.Infof(ctx, "%s on %s is locked by a %s that is not waited for. If a killed run began that, delete the %s by hand, "+
+			"with its unreferenced disks", m.name(entry.VMID), entry.Node, entry.Lock, m.noun())
+	}
+}
+
+// warnOfLaterCreates is for the destroy of a guest that was never made. An update then begins the create anew,
+// and if that was killed, state knows nothing of the guest that it has left.
+func (j *Job) warnOfLaterCreates(ctx context.Context) {
+	guests, err := j.manager.firstGuests(ctx)
+	var newest []*cluster.Guest
+	if err == nil {
+		j.manager.tellOfThoseBeingMade(ctx, guests)
+		newest, err = j.manager.readNewest(ctx, guests)
+	}
+	if err != nil {
+		lifecycle.Warnf(ctx, "cannot ask whether a killed run of this resource has left an unfinished %s (%v). %s lists those",
+			j.manager.noun(), err, j.guests.Kind.ListFunction)
+	}
+	for _, guest := range newest {
+		if guest.Marker == cluster.MarkerFor(j.Spec.Leaving.Owner, guest.VMID) {
+			lifecycle.Warnf(ctx, "%s on %s was left unfinished by a killed run of this resource, and is not in state. "+
+				"It is left alone: delete it by hand", guest, guest.Node)
+		}
+	}
 }
 
 // firstGuests lists the guests as they were before this run made any.
@@ -215,8 +240,9 @@ func (s *unfinishedSearch) warnOfUnasked(ctx context.Context, answered []cluster
 	var unasked []string
 	for _, vmid := range slices.Sorted(maps.Keys(inv.Guests)) {
 		entry := inv.Guests[vmid]
-		// The cluster forgets the names of the guests on a node that has been down for long.
-		mayBeOurs := entry.Name == s.spec.name() || (entry.Name == "" && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
+		// The cluster makes a name up while a guest is being made, and forgets those on a node that has been down for long.
+		isNameless := slices.Contains([]string{"", fmt.Sprint("VM ", vmid), fmt.Sprint("CT", vmid)}, entry.Name)
+		mayBeOurs := entry.Name == s.spec.name() || (isNameless && entry.Status == statusUnknown && !inv.Nodes[entry.Node].Online)
 		if !mayBeOurs || entry.Container != s.manager.guests.Kind.IsContainer || s.spec.VMID != 0 || s.cluster.Program.InState.Has(vmid) {
 			continue
 		}

@@ -84,6 +84,43 @@ func TestAKilledCreateOnANodeThatIsDownIsNamed(t *testing.T) {
 	})
 }
 
+func TestAKilledCreateIsNamedThoughItsNodeWentDownBeforeItHadAName(t *testing.T) {
+	elsewhere := props{"node": nil, "nodes": []any{"pve2", "pve3"}}
+	for route, p := range map[string]program{"POST qemu": one(blank, elsewhere), "POST lxc": {"vm": container(small, elsewhere)}} {
+		t.Run(route, func(t *testing.T) {
+			// The create is so slow that the node's statistics see the guest without its config.
+			spec := sim.DefaultSpec()
+			spec.Timings.Allocate = time.Minute
+			simulate(t, sim.Options{Spec: spec}, func(w *world) {
+				w.once(route, sim.Fault{Apply: true, Hang: true}, after(time.Second, w.Kill))
+				require.Error(t, w.Up(p).Err())
+				time.Sleep(10 * time.Second)
+				node := w.guest(100).Node
+				require.NoError(t, w.cluster.SetNodeDown(node, true))
+				time.Sleep(time.Minute)
+				assert.Regexp(t, "cannot ask whether .* 100 on "+node+" was left by a killed create", w.MustUp(p).Said())
+			})
+		})
+	}
+}
+
+func TestADestroyNamesTheGuestOfAKilledRunThatBeganAnInterruptedCreateAnew(t *testing.T) {
+	for route, p := range map[string]program{"POST clone": one(debian), "POST lxc": {"vm": container(small)}} {
+		t.Run(route, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.once(route, sim.Fault{Hang: true}, after(time.Second, w.Interrupt))
+				require.Error(t, w.Up(p).Err())
+				require.NoError(t, w.cluster.AddVM(sim.VMSpec{ID: w.id("vm"), Config: pairs("name", "stranger")}))
+				w.killAt("POST start", p)
+
+				result := w.Destroy()
+				require.NoError(t, result.Err())
+				assert.Regexp(t, `101 \(vm\) on pve1 was left unfinished by a killed run .* delete it by hand`, result.Said())
+			})
+		})
+	}
+}
+
 func TestDestroyDeletesTheSeedOfAKilledUpdate(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		w.up(one(debian))
