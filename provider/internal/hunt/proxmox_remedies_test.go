@@ -122,8 +122,8 @@ func (c *cluster) remedies() []remedy {
 			useAnotherSlot(u, name, m[1])
 		}),
 		when(`in use by VM (\d+) .*\((?:pending, )?as (\w+)\).*Drop (it|the Disk) from that (?:VM|guest)`, c.dropFromVM),
-		when(`qm set (\d+) --revert (\w+)`, func(_ *user, _ string, m []string) {
-			c.byRemedy("revert "+m[2], c.do(c.guest(m[1]), http.MethodPost, "/config", "revert", m[2]))
+		when(`qm set (\d+) --(revert|delete) (\w+)`, func(_ *user, _ string, m []string) {
+			c.byRemedy(m[2]+" "+m[3], c.do(c.guest(m[1]), http.MethodPost, "/config", m[2], m[3]))
 		}),
 		when(`VM (\d+) .*Shut it down from inside`, func(_ *user, _ string, m []string) {
 			c.byRemedy("shut down from inside", c.PowerOff(c.guest(m[1]).ID))

@@ -65,6 +65,13 @@ func (g *Guest) Lock() string { return g.Live["lock"] }
 // IsBusy reports a lock that will clear by itself. A hibernated guest keeps its lock until it is resumed.
 func (g *Guest) IsBusy() bool { return g.Lock() != "" && g.Lock() != "suspended" }
 
+// AddLockTo tells of the guest's lock after other problems. While that stays, their remedies fail, and no run gets far enough to wait for it.
+func (g *Guest) AddLockTo(problems *input.Problems) {
+	if len(*problems) > 0 && g.IsBusy() && !g.IsBeingMade() {
+		problems.Addf("", "%s is locked (%s). If no task is at work on it, run `%s` on %s first", g, g.Lock(), g.Kind.UnlockCommand(g.VMID), g.Node)
+	}
+}
+
 // IsBeingMade reports whether a create or clone has the guest locked.
 func (g *Guest) IsBeingMade() bool { return g.Lock() == "create" || g.Lock() == "clone" }
 

@@ -77,6 +77,7 @@ func (p placer) tryNode(ctx context.Context, node string, how Placement) error {
 	if !how.Preview || j.Spec.Replaces != nil {
 		problems = append(problems, j.Missing...)
 	}
+	j.Guest.AddLockTo(&problems)
 	return problems.Err()
 }
 

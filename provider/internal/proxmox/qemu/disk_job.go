@@ -165,6 +165,9 @@ func (j *diskJob) next(ctx context.Context, inspect func(context.Context) error)
 		return plan, err
 	}
 	if len(plan.Problems) > 0 {
+		if j.user != nil {
+			j.user.AddLockTo(&plan.Problems)
+		}
 		return plan, nil
 	}
 	return plan, j.cluster.Gate.CheckUnused(ctx, j.Destruction(lifecycle.Loss{}))
@@ -252,6 +255,9 @@ func (j *diskJob) lend(ctx context.Context, move moveDisk, d cluster.Destruction
 		return err
 	}
 	n := h.note
+	if !h.claimedBy(user) {
+		n.Restart = nil // Those rules are of a VM that had the Disk before.
+	}
 	n.User, n.Loan = claimOf(user), newLoan(user, move.slot)
 	if err := holders.writeNote(ctx, h, n, nil); err != nil {
 		return err

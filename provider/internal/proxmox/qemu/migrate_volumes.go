@@ -45,6 +45,9 @@ func (p *planner) migrateVolume(m *migration, config cluster.Config, key string)
 		m.detach = append(m.detach, removeDisk{slot: key, volume: volume, carry: true})
 		p.noteChanged(key)
 		p.checkTransfer(m, transfer{key: key, volume: volume, from: home, to: target})
+	case !p.Guest.Owns(volume) && cluster.IsUnused(key):
+		p.Problems.Addf("node", "the VM lists %s as an unused disk, which is not its own and is only on %s, so the VM cannot leave. "+
+			"Remove that entry with `qm set %d --delete %s`, which leaves the volume alone", volume, m.from, p.Guest.VMID, key)
 	case !p.Guest.Owns(volume):
 		p.Problems.Addf(path, "%s (%s) is not the VM's own and is only on %s, so the VM cannot leave. "+
 			"Put it on a shared storage, or detach it", key, volume, m.from)

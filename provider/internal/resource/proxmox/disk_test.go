@@ -360,3 +360,32 @@ func TestADiskIsImportedByItsIDItsVolumeOrItsHolder(t *testing.T) {
 		w.end(p)
 	})
 }
+
+func TestTheMoveOfADiskDoesNotWaitAsItsFormerVMWould(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.addBystander()
+		w.up(program{"data": standalone(), "vm": user("scsi1", props{"waitFor": "agent"})})
+		w.up(program{"data": standalone()})
+		w.setByHand(bystander, "scsi5", w.Output("data", "volume").(string))
+		w.MustUp(program{"data": standalone(props{"storage": "nas1", "restart": "auto"})})
+		assert.Equal(t, "nas1", w.guest(bystander).Volumes["scsi5"].Storage)
+	})
+}
+
+func TestADisksUnusedEntryThatHoldsAVMOnItsNodeHasARemedy(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		on := func(node string) program {
+			return program{"data": standalone(props{"storage": "local-lvm"}), "vm": user("scsi1", props{"node": node})}
+		}
+		w.up(on("pve1"))
+		require.NoError(t, w.cluster.Write(w.id("vm"), "scsi1", "orders"))
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/move_disk"), "disk", "scsi1", "storage", "cephpool")
+		w.setByHand(w.id("vm"), "delete", "scsi1")
+		require.NoError(t, w.Refresh().Err())
+		w.fails(w.Preview(on("pve2")), "`qm set 101 --delete unused0`, which leaves the volume alone")
+
+		w.setByHand(w.id("vm"), "delete", "unused0")
+		w.MustUp(on("pve2"))
+		assert.Equal(t, []string{"pve2", "orders"}, []string{w.vm("vm").Node, w.vm("vm").Volumes["scsi1"].Token})
+	})
+}

@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -86,5 +87,18 @@ func TestTheMoveOfADiskOutlastsOneLockTimeoutAfterAnother(t *testing.T) {
 		w.up(p)
 		assert.Equal(t, "nas1", w.vm("vm").Volumes["scsi1"].Storage)
 		w.end(p)
+	})
+}
+
+func TestARefusalNamesTheLockThatIsInTheWayOfItsRemedy(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(program{"data": standalone(), "vm": user("scsi1")})
+		w.byHand(http.MethodPost, w.path(w.id("vm"), "/snapshot"), "snapname", "before")
+		require.NoError(t, w.cluster.HoldLock(w.id("vm"), "snapshot-delete", time.Hour))
+		phrases := []string{"Delete that snapshot first", "is locked (snapshot-delete)", "`qm unlock 101`"}
+		w.refused(program{"data": standalone(props{"storage": "nas1", "restart": "auto"}), "vm": user("scsi1")}, phrases...)
+		moved := user("scsi1")
+		moved.Inputs["disks"].(props)["scsi0"] = props{"storage": "nas1"}
+		w.refused(program{"data": standalone(), "vm": moved}, phrases...)
 	})
 }
