@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
@@ -80,7 +81,22 @@ func (j *Job) CheckReplaced(ctx context.Context, old *Job, extras Extras) (err e
 	if errors.Is(err, cluster.ErrGone) || (api.IsOutOfReach(err) && !j.Spec.DeleteIsNext()) {
 		return nil
 	}
+	if err == nil && !j.Spec.IsRehearsal() {
+		j.warnOfNewVMID(ctx)
+	}
 	return err
+}
+
+// warnOfNewVMID tells what a changed vmId costs, since it can look like a mere renumbering.
+func (j *Job) warnOfNewVMID(ctx context.Context) {
+	old := j.Replaced
+	slots := old.Live.Keys(func(slot string) bool {
+		return (old.Live.IsDisk(slot) || cluster.IsUnused(slot)) && old.Owns(old.Live.Volume(slot))
+	})
+	if len(slots) > 0 && j.Spec.VMID != 0 && j.Spec.VMID != old.VMID {
+		lifecycle.Warnf(ctx, "vmId: delete the data of %s of %s, since Proxmox cannot change a VMID and a new %s takes its place",
+			strings.Join(slots, ", "), old, j.manager.noun())
+	}
 }
 
 // CheckOriginStays refuses to clone the guest that the replacement deletes first.

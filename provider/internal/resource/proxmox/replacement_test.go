@@ -168,3 +168,20 @@ func TestAReplacementThatFinishesTheOriginalIsNotDeletedWithIt(t *testing.T) {
 		})
 	}
 }
+
+func TestPreviewWarnsThatANewVMIDDeletesTheData(t *testing.T) {
+	for slots, declare := range map[string]func(props) program{
+		"scsi0, scsi1 of VM 300":       func(id props) program { return one(blank, withSecondDisk(), id) },
+		"mp0, rootfs of container 300": func(id props) program { return program{"vm": container(small, mount("mp0", dataMount), id)} },
+	} {
+		t.Run(slots, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				w.up(declare(props{"vmId": 300}))
+				warnings := w.Preview(declare(props{"vmId": 301})).Warnings["vm"]
+				require.Len(t, warnings, 1)
+				assert.Contains(t, warnings[0], "delete the data of "+slots)
+				w.destroy()
+			})
+		})
+	}
+}

@@ -211,7 +211,9 @@ func TestPreviewWarnsOfAJobThatAReplacementLeavesWithItsPool(t *testing.T) {
 		w.byHand(http.MethodPut, "/pools", "poolid", "prod", "vms", "120")
 		w.theirJob("prod", "pool", "prod")
 		assert.Contains(t, w.Preview(one(blank, resting, props{"vmId": 121})).Said(), "backup job prod backs up VM 120")
-		assert.Empty(t, w.Preview(one(blank, resting, props{"vmId": 121, "pool": "prod"})).Warnings)
+		warnings := w.Preview(one(blank, resting, props{"vmId": 121, "pool": "prod"})).Warnings["vm"]
+		require.Len(t, warnings, 1)
+		assert.Contains(t, warnings[0], "vmId: delete the data of scsi0")
 	})
 }
 
