@@ -36,6 +36,8 @@ type Program struct {
 	// IdentityClaims has, by the VM in a backup, the URN of the Vm that is to keep its identity.
 	IdentityClaims collections.Table[string, string]
 
+	// Singletons has, for an object that is always there, such as a node's firewall, the URN that declares it. Check adds them.
+	Singletons collections.Table[string, string]
 	// StagedSDN has, for each zone and VNet, whether its staged changes are this run's to apply.
 	StagedSDN collections.Table[string, bool]
 

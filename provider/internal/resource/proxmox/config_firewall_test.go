@@ -159,3 +159,17 @@ func TestARuleThatNamesWhatIsMissingIsRefused(t *testing.T) {
 		assert.Empty(t, routes(w.writes(func() { w.fails(w.Up(p), "has no security group web") })))
 	})
 }
+
+func TestTwoResourcesForOneFirewallAreRefused(t *testing.T) {
+	for kind, inputs := range map[string]props{"NodeFirewall": {"node": "pve1"}, "ClusterFirewall": {}} {
+		t.Run(kind, func(t *testing.T) {
+			configure(t, sim.Options{}, func(w *world) {
+				p := program{"first": declare(kind, inputs, props{"rules": list{ssh}}), "elsewhere": declare("NodeFirewall", props{"node": "pve2"})}
+				w.up(p)
+				p["second"] = declare(kind, inputs, props{"rules": list{allowAPI}})
+				w.fails(w.Preview(p), "is also declared by", "Keep one")
+				w.destroy()
+			})
+		})
+	}
+}

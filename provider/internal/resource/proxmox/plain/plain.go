@@ -36,7 +36,7 @@ type Resource[Args any, State kit.HasPrivate] struct {
 }
 
 // Validate reports the values that the server could not take.
-func (Resource[Args, State]) Validate(ctx context.Context, args Args, problems *input.Problems) {
+func (r Resource[Args, State]) Validate(ctx context.Context, args Args, problems *input.Problems) {
 	declared := entries(args, kit.CallOf(ctx).Empty)
 	var blocks []string
 	for _, path := range input.SortedKeys(declared) {
@@ -48,6 +48,20 @@ func (Resource[Args, State]) Validate(ctx context.Context, args Args, problems *
 	if len(blocks) > 1 {
 		problems.Addf(blocks[1], "it has one type. Keep one of %s", strings.Join(blocks, " and "))
 	}
+	if r.Kind.Singleton && !kit.CallOf(ctx).AnyUnknown(namePaths[Args]()...) {
+		r.checkDeclaredOnce(ctx, args, problems)
+	}
+}
+
+// checkDeclaredOnce refuses a second resource for an object that is always there. No create would find its name taken, and each would undo the other.
+func (r Resource[Args, State]) checkDeclaredOnce(ctx context.Context, args Args, problems *input.Problems) {
+	call := kit.CallOf(ctx)
+	what := r.Kind.Describe(r.newName(call, args))
+	platform.IfConnected(ctx, func(pve *proxmox.Drivers) {
+		if first := pve.Cluster.Program.Singletons.SetIfNew(what, string(call.URN)); first != string(call.URN) {
+			problems.Addf("", "%s is also declared by %s, and each would undo what the other sets. Keep one of them", what, first)
+		}
+	})
 }
 
 // Diff replaces for a changed name, since Proxmox cannot rename an object. Dropping an input is a change only if we wrote it.
