@@ -28,6 +28,9 @@ type Manager struct {
 	// awaited has the exit status of each of those tasks, once it has been waited for.
 	awaited lifecycle.Shared[string]
 
+	// starts has the newest start tasks of each node.
+	starts lifecycle.Shared[[]startTask]
+
 	// origins has the guests that are cloned, by VMID. templatesChanged is when this run last made or destroyed a template.
 	origins          lifecycle.Shared[*cluster.Guest]
 	templatesChanged atomic.Pointer[time.Time]

@@ -2,10 +2,12 @@ package guest
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/lifecycle"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
 
 // Proxmox's reboot is a shutdown whose task ends while the guest is down. The node's cleanup then
@@ -16,6 +18,9 @@ const (
 	rebootGap = 3 * time.Minute
 	// startTaskPatience is how long after a reboot the node may take to begin its start.
 	startTaskPatience = 30 * time.Second
+	// startPollEvery is the shortest pause between two looks for that start, and startsListed how many of a node's newest a look covers.
+	startPollEvery = 200 * time.Millisecond
+	startsListed   = 50
 )
 
 // prefersReboot reports whether a start of ours would have to wait for the cleanup (see letCleanupPass),
@@ -41,7 +46,7 @@ func (j *Job) reboot(ctx context.Context, m *machine, ladder lifecycle.Ladder) e
 	if err != nil || !r.startMayFollow {
 		return err
 	}
-	task, err := m.awaitStartAfter(ctx, earlier)
+	task, err := j.manager.awaitStartAfter(ctx, m.guest, earlier)
 	if lifecycle.TimedOut(err) {
 		j.Started = false
 		return nil
@@ -85,24 +90,40 @@ func (r *rebooting) Shutdown(ctx context.Context, grace time.Duration) error {
 	return err
 }
 
-// awaitStartAfter returns the guest's next start task.
-func (m *machine) awaitStartAfter(ctx context.Context, earlier api.UPID) (task api.UPID, err error) {
-	awaited := lifecycle.Awaited{What: m.guest.Node + " to start " + m.String(), Timeout: startTaskPatience, Every: 200 * time.Millisecond}
-	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (_ lifecycle.Seen, err error) {
-		task, _, err = m.lastStart(ctx)
+// awaitStartAfter returns a guest's next start task. The waits on one node share each look, which a busy node is slow to answer.
+func (m *Manager) awaitStartAfter(ctx context.Context, guest *cluster.Guest, earlier api.UPID) (task api.UPID, err error) {
+	began := time.Now()
+	awaited := lifecycle.Awaited{What: guest.Node + " to start " + guest.String(), Timeout: startTaskPatience, Every: startPollEvery}
+	err = lifecycle.Wait(ctx, awaited, func(ctx context.Context) (lifecycle.Seen, error) {
+		age := max(startPollEvery, lifecycle.PollInterval(time.Since(began))) / 2
+		starts, err := m.starts.Since(ctx, guest.Node, time.Now().Add(-age), func(ctx context.Context) ([]startTask, error) {
+			return listStarts(ctx, m.cluster, guest, api.Params{"limit": startsListed})
+		})
+		if i := slices.IndexFunc(starts, func(start startTask) bool { return start.UPID.About(guest.VMID) }); i >= 0 {
+			task = starts[i].UPID
+		}
 		return lifecycle.Seen{Done: task != earlier && task != ""}, err
 	})
 	return task, err
 }
 
-// lastStart returns the guest's newest start task, if there is one, and how it has ended. Only a login with Sys.Audit on the node sees root's.
+// startTask is a start, and how it has ended.
+type startTask struct {
+	UPID   api.UPID
+	Status api.Text
+}
+
+// listStarts lists start tasks on a guest's node, the newest first. Only a login with Sys.Audit on the node sees root's.
+func listStarts(ctx context.Context, c *cluster.Cluster, guest *cluster.Guest, filter api.Params) (tasks []startTask, err error) {
+	filter["typefilter"], filter["source"] = guest.Kind.TaskPrefix+"start", "all"
+	err = c.API.Get(ctx, api.Pathf("/nodes/%s/tasks", guest.Node), filter, &tasks)
+	return tasks, err
+}
+
+// lastStart returns the guest's newest start task, if there is one, and how it has ended.
 func (m *machine) lastStart(ctx context.Context) (task api.UPID, status string, err error) {
-	var tasks []struct {
-		UPID   api.UPID
-		Status api.Text
-	}
-	query := api.Params{"vmid": m.guest.VMID, "typefilter": m.guest.Kind.TaskPrefix + "start", "source": "all", "limit": 1}
-	if err := m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", m.guest.Node), query, &tasks); err != nil || len(tasks) == 0 {
+	tasks, err := listStarts(ctx, m.cluster, m.guest, api.Params{"vmid": m.guest.VMID, "limit": 1})
+	if err != nil || len(tasks) == 0 {
 		return "", "", err
 	}
 	return tasks[0].UPID, string(tasks[0].Status), nil

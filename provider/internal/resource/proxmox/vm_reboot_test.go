@@ -1,6 +1,7 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -74,4 +75,30 @@ func TestALoginThatCannotSeeTheServersStartDoesNotReboot(t *testing.T) {
 		w.requireNoLockTimeouts()
 		w.end(p)
 	})
+}
+
+func TestTheRebootsOnOneNodeShareTheirLooksForTheStart(t *testing.T) {
+	looks := map[int]int{}
+	for _, count := range []int{1, 8} {
+		simulate(t, sim.Options{Version: "9.2"}, func(w *world) {
+			with := func(memory string) program {
+				p := program{}
+				for i := range count {
+					p[fmt.Sprint("vm", i)] = vm(debian, props{"memory": memory})
+				}
+				return p
+			}
+			w.up(with("1G"))
+			w.MustUp(with("2G"))
+			for _, r := range w.cluster.Requests() {
+				if r.Params.Get("typefilter") == "qmstart" {
+					looks[count]++
+				}
+			}
+			for name := range with("2G") {
+				assert.Equal(t, []any{"running", 2}, []any{w.vm(name).Status, w.vm(name).Boots})
+			}
+		})
+	}
+	assert.Less(t, looks[8]-8, 2*looks[1], "besides one look for each VM's earlier start")
 }
