@@ -102,7 +102,7 @@ func rebuildAndBackupStories() []story {
 	}
 
 	rebuild := story{
-		name: "rebuild", starts: 1,
+		name: "rebuild", starts: 1, rebuilds: true,
 		steps: []step{image("old"), image("new"), web("old"), web("new")},
 		want: []string{
 			"web is running with 1 cores", "web scsi0: cephpool 4G blank", "web scsi1: cephpool 1G data of web/scsi1",

@@ -17,6 +17,8 @@ type story struct {
 	steps  []step
 	// interruptAt is the write of the operation at which the release got Ctrl-C, if it did.
 	interruptAt int
+	// rebuilds is set if the operation is a rebuild.
+	rebuilds bool
 	// starts is how often the operation starts a VM.
 	starts int
 	// want is the picture of the server once the operation is finished.

@@ -197,10 +197,9 @@ func TestWhatAKilledReleaseLeftIsFinished(t *testing.T) {
 	t.Parallel()
 	eachRecording(t, false, func(t *testing.T, r recording) {
 		last, writes := len(r.steps)-1, r.operation().Writes
-		if _, updates := r.programAfter(last)[r.steps[last].name]; !updates {
-			writes = writes[:len(writes)-1] // A kill after a create's last write leaves a twin, which no release adopts.
-		} else if r.name == "rebuild" {
-			writes = writes[:len(writes)-1] // After a rebuild's last write, nothing tells the next run that it was done.
+		// A kill after a create's last write leaves a twin, which no release adopts. After a rebuild's, nothing tells that it was done.
+		if _, updates := r.programAfter(last)[r.steps[last].name]; !updates || r.rebuilds {
+			writes = writes[:len(writes)-1]
 		}
 		for i, w := range writes {
 			if w.ByServer {

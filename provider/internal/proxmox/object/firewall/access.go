@@ -39,16 +39,12 @@ var errLockedOut = errors.New("a new connection to the API did not get through")
 func tryConnection(ctx context.Context, c *cluster.Cluster) error {
 	var keeper sync.WaitGroup
 	defer keeper.Wait()
-	done := make(chan struct{})
-	defer close(done)
+	keeping, stop := context.WithCancel(ctx)
+	defer stop()
 	keeper.Go(func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(keepOpenEvery):
-				_ = c.API.Send(ctx, http.MethodGet, "/version", nil, nil) // Only the traffic matters.
-			}
+		for lifecycle.Sleep(keeping, keepOpenEvery) {
+			// Only the traffic matters. To cancel the request would close the connection.
+			_ = c.API.Send(ctx, http.MethodGet, "/version", nil, nil)
 		}
 	})
 	lifecycle.Statusf(ctx, "waiting for the nodes to apply the firewall, to try a new connection")
