@@ -17,7 +17,8 @@ import (
 const removalsSearched = 32
 
 // removedAfterWrite reports whether a marker was removed after the file was last written, which shows
-// that the marker's run finished the file. markers has volume ids, or parts of them. If a request fails, the answer is no.
+// that the marker's run finished the file, unless another's was removed later: that run had taken the file over.
+// markers has volume ids, or parts of them. If a request fails, the answer is no.
 func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string, markers ...string) bool {
 	type file struct {
 		VolID api.Text
@@ -47,6 +48,9 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 		if slices.ContainsFunc(markers, log.Mentions) {
 			return true
 		}
+		if match := markerInLog.FindStringSubmatch(strings.Join(log, "\n")); match != nil && match[2] == stemOf(volid) {
+			return false
+		}
 	}
 	return false
 }
@@ -72,7 +76,7 @@ func (m *fileMarkers) recentlyFinished(ctx context.Context, listed listing, exce
 	return stems
 }
 
-var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-[0-9a-f]{6}-([\w.-]+)\.(?:iso|raw)`)
+var markerInLog = regexp.MustCompile(markerPrefix + `([0-9a-f]{16})-[0-9a-f]{8}-[0-9a-f]{6}-([\w.-]+)\.(?:iso|raw|tar\.gz)`)
 
 // lastRemovals returns the logs of a node's last deletions of files, as one text.
 func (st *Store) lastRemovals(ctx context.Context, node string) string {

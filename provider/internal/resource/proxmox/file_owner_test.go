@@ -215,6 +215,34 @@ func TestAKilledDownloadIsResumedBesideANamesakesFile(t *testing.T) {
 	})
 }
 
+func TestAFileThatANamesakeHasTakenOverIsNotTakenBack(t *testing.T) {
+	for _, kind := range []string{"image", "seed"} {
+		t.Run(kind, func(t *testing.T) {
+			simulate(t, sim.Options{}, func(w *world) {
+				p, other := program{"file": fileResources()[kind]}, w.namesake()
+				// State gets the marker from an interrupted run, and a killed one writes the file.
+				w.once("POST upload", sim.Fault{Apply: true, Hang: true}, after(time.Second, w.Interrupt))
+				require.Error(t, w.Up(p).Err())
+				w.cluster.Intercept(func(r sim.Request) sim.Fault {
+					releases := r.Method == http.MethodDelete && len(w.files()) == 2
+					if releases {
+						time.AfterFunc(time.Second, w.Kill)
+					}
+					return sim.Fault{Hang: releases}
+				})
+				require.Error(t, w.Up(p).Err())
+				w.cluster.Intercept(nil)
+
+				other.MustUp(p)
+				w.MustUp(p)
+				assert.NotEqual(t, other.Output("file", "volume"), w.volume("file"))
+				require.NoError(t, w.Destroy().Err())
+				assert.Equal(t, []string{other.Output("file", "volume").(string)}, w.files())
+			})
+		})
+	}
+}
+
 func TestAKilledDownloadOfAnotherSourceIsNamed(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		image := fileResources()["image"]
