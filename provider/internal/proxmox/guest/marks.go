@@ -50,11 +50,15 @@ type callOffDestroy struct{}
 func (callOffDestroy) String() string { return "keep the guest, whose destroy was cut short" }
 
 func (callOffDestroy) Apply(ctx context.Context, j *Job) error {
-	wasRunning := strings.HasPrefix(j.Guest.Marks[cluster.MarkDestroy], string(lifecycle.Running))
-	if wasRunning && !j.Guest.IsRunning() && !j.Down {
+	if j.ranUntilDestroy() && !j.Guest.IsRunning() && !j.Down {
 		return j.OweStart(ctx)
 	}
 	return j.guests.SetMark(ctx, j.Guest, cluster.MarkDestroy, "")
+}
+
+// ranUntilDestroy reports whether a destroy that was cut short had found the guest running.
+func (s *State) ranUntilDestroy() bool {
+	return strings.HasPrefix(s.Guest.Marks[cluster.MarkDestroy], string(lifecycle.Running))
 }
 
 // unmarkToTheEnd goes on after Ctrl-C. Otherwise a later run that finds no marker could not tell whether we removed it.

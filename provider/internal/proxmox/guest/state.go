@@ -90,7 +90,7 @@ func (s *State) WantedPower() lifecycle.Power {
 		return s.Spec.Policy.Power
 	case s.wantedHA().power() != "":
 		return s.wantedHA().power()
-	case s.record.Creating || s.Down || s.Guest.RestartTag != "":
+	case s.record.Creating || s.Down || s.Guest.RestartTag != "" || s.ranUntilDestroy():
 		return lifecycle.Running
 	}
 	return ""

@@ -444,3 +444,15 @@ func TestTheRebuildOfAVMThatIsToStartWarnsThatItMayBeRestarted(t *testing.T) {
 		w.destroy()
 	})
 }
+
+func TestTheRebuildOfAVMThatAKilledDestroyHasStoppedWarnsThatItMayBeRestarted(t *testing.T) {
+	withOrigins(t, func(w *world) {
+		w.upUsed(one(clonedFrom("debian-12"), rebuilds))
+		w.killAt("POST stop", nil)
+		p := one(clonedFrom("broken"), rebuilds)
+		assert.Contains(t, fmt.Sprint(w.Preview(p).Warnings), "restart with the old disks")
+		w.fails(w.Up(p), "The old disks are back")
+		w.requireRunsOn("used")
+		w.destroy()
+	})
+}
