@@ -86,7 +86,8 @@ func (j *job) announce(ctx context.Context) (*guest.Forecast, error) {
 	p.Announce(ctx)
 	p.announceRebuild(ctx)
 	j.WarnOfDataAtRisk(ctx)
-	if len(p.changedSlots) > 0 || j.spec.Unknown.Touches("disks") {
+	appliesPending := (p.restarting || !p.runs) && slices.ContainsFunc(input.SortedKeys(j.Guest.Pending), cluster.IsDrive)
+	if len(p.changedSlots) > 0 || appliesPending || j.spec.Unknown.Touches("disks") {
 		j.cluster.Program.Previewed.DiskChanges.Add(j.record.VMID)
 	}
 	return p.forecast(), nil

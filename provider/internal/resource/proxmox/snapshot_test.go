@@ -176,3 +176,14 @@ func TestASnapshotIsDeletedThoughOneOfItsVolumesIsGone(t *testing.T) {
 		assert.NotContains(t, w.guest(bystander).Config, "lock")
 	})
 }
+
+func TestASnapshotIsNotJudgedByADiskThatTheRestartTakesOff(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.up(one(debian, disks(props{"sata1": props{"storage": "nas1", "size": "1G", "format": "raw"}})))
+		w.up(one(debian, props{"restart": "never"}))
+		p := program{"vm": vm(debian), "snapshot": {Type: "virt:proxmox:Snapshot", Inputs: props{"vmId": pt.Ref{Resource: "vm", Output: "vmId"}}}}
+		assert.Empty(t, w.Preview(p).Warnings["snapshot"])
+		w.up(p)
+		w.end(p)
+	})
+}
