@@ -73,10 +73,7 @@ func (c *cluster) remedies() []remedy {
 			delete(below(u.inputs(name), "disks"), m[1])
 		}),
 		when(`is also attached to VM (\d+) .*\(as (\w+)\). Detach it there`, c.dropFromVM),
-		when(`or detach (\w+) to get a disk of this VM's own`, func(u *user, name string, m []string) {
-			vm, _ := c.guestOf(u, name)
-			c.detach(vm, m[1])
-		}),
+		when(`of VM (\d+) .*or detach (\w+) to get a disk of this VM's own`, c.dropFromVM),
 		when(`VM (\d+) .* Restart it first`, func(_ *user, _ string, m []string) {
 			c.byRemedy("restart", c.do(c.guest(m[1]), http.MethodPost, "/status/reboot"))
 			time.Sleep(bootTime)

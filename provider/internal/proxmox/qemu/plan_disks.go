@@ -384,8 +384,8 @@ func (p drivePlanner) mayChangeVolume(slot, volume string, moves bool) bool {
 		p.Problems.Addf(path, "%s is an existing volume, and is neither moved nor grown. Declare it with volume, "+
 			"or detach %s first to get a disk of this VM's own there", volume, slot)
 	case !p.Guest.Owns(volume):
-		p.Problems.Addf(path, "%s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
-			"or detach %s to get a disk of this VM's own there", volume, p.Guest.OwnerOf(volume), slot)
+		p.Problems.Addf(path, "%s of %s belongs to VMID %d, and is neither moved nor grown through another VM. Move it through its owner, "+
+			"or detach %s to get a disk of this VM's own there", volume, p.Guest, p.Guest.OwnerOf(volume), slot)
 	case moves && snapshot != "":
 		p.Problems.Addf(path, "%s cannot move, because snapshot %q uses it and would stay behind. Delete that snapshot first", slot, snapshot)
 	default:

@@ -267,3 +267,11 @@ func TestACopyOfTheDiskThatAKilledCreateAttachedSurvivesARefreshAndADestroy(t *t
 		assert.Equal(t, copied, w.vm("vm").Volumes["scsi1"])
 	})
 }
+
+func TestTheRefusalOfAResumedCreateNamesTheVMThatStateLacks(t *testing.T) {
+	simulate(t, sim.Options{}, func(w *world) {
+		w.killAt("POST start", program{"data": standalone(), "vm": user("scsi1")})
+		p := program{"data": standalone(), "vm": vm(debian, disks(props{"scsi1": props{"storage": "nas1", "size": "2G"}}))}
+		w.fails(w.Preview(p), "of VM 101 (vm) belongs to VMID 100", "or detach scsi1")
+	})
+}
