@@ -48,7 +48,7 @@ func (a *Actor) Fill(data *Data, image string) {
 func Restore(data, from *Data) {
 	mu.Lock()
 	defer mu.Unlock()
-	data.origin = from.origin
+	data.origin, data.lastSlot = from.origin, from.lastSlot
 }
 
 // Boot notes that a guest starts with some data.
