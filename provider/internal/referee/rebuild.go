@@ -44,7 +44,7 @@ func (a *Actor) Fill(data *Data, image string) {
 	}
 }
 
-// Restore notes that data has come back from a backup of some other data, and so has its origin.
+// Restore notes that data has come back from a backup of some other data, and so has its origin and its slot.
 func Restore(data, from *Data) {
 	mu.Lock()
 	defer mu.Unlock()
