@@ -166,7 +166,9 @@ func (a *Actor) freeFile(v Volume) {
 		others = append(others, maker.Resource)
 	}
 	for _, other := range others {
-		if other != a.Resource && other.stored && other.outputs["volume"] == v.Name && other.keepsCopyLike(a.Resource) {
+		// A create takes an unfinished namesake's file over, whose state then names it to no effect.
+		tookOver := other.abandonedTo(a.Resource) && a.Resource.finished
+		if other != a.Resource && !tookOver && other.stored && other.outputs["volume"] == v.Name && other.keepsCopyLike(a.Resource) {
 			a.breach("destroyed %s, which %s has", v.Name, other.URN)
 			return
 		}
