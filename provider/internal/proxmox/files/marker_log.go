@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pulumivirt/pulumi-virt/provider/internal/collections"
+	"github.com/pulumivirt/pulumi-virt/provider/internal/input"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/api"
 	"github.com/pulumivirt/pulumi-virt/provider/internal/proxmox/cluster"
 )
@@ -20,6 +21,29 @@ const removalsSearched = 32
 // that the marker's run finished the file, unless another's was removed later: that run had taken the file over.
 // markers has volume ids, or parts of them. If a request fails, the answer is no.
 func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string, markers ...string) bool {
+	return slices.ContainsFunc(markers, m.lastMarkerRemoval(ctx, node, volid, markers...).Mentions)
+}
+
+// forgetTakenOver is for a record whose run wrote a copy and ended before it had removed its marker.
+// If another run has taken that copy over since, the record no longer counts it as finished, and so not as its own.
+func (m *fileMarkers) forgetTakenOver(ctx context.Context) {
+	for _, place := range input.SortedKeys(m.file.Copies) {
+		if m.file.Marker == "" || !m.file.isFinishedAt(place) {
+			continue
+		}
+		listed, err := m.list(ctx, place)
+		if err != nil || listed.has(m.own()) {
+			continue // The operation itself tells of a place that cannot be listed.
+		}
+		removal := m.lastMarkerRemoval(ctx, listed.node, m.file.Volume)
+		if m.contested(listed) || (removal != nil && !removal.Mentions(m.own())) {
+			m.file.Copies[place] = 0
+		}
+	}
+}
+
+// lastMarkerRemoval returns the log of the last removal, since a file was written, of any marker for it or of one that is given. It may be nil.
+func (m *fileMarkers) lastMarkerRemoval(ctx context.Context, node, volid string, markers ...string) api.TaskLog {
 	type file struct {
 		VolID api.Text
 		CTime api.Number
@@ -29,7 +53,7 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 	err := m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/storage/%s/content", node, storage), api.Params{"content": content}, &files)
 	i := slices.IndexFunc(files, func(f file) bool { return string(f.VolID) == volid })
 	if err != nil || i < 0 || files[i].CTime == 0 {
-		return false
+		return nil
 	}
 	var removals []struct {
 		UPID      api.UPID
@@ -37,7 +61,7 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 	}
 	query := api.Params{"source": "all", "typefilter": "imgdel", "since": files[i].CTime, "limit": 1000}
 	if m.cluster.API.Get(ctx, api.Pathf("/nodes/%s/tasks", node), query, &removals) != nil {
-		return false
+		return nil
 	}
 	// The list has the newest first. The marker was removed soon after the file was written, so it is among the oldest.
 	for _, removal := range removals[max(0, len(removals)-removalsSearched):] {
@@ -45,14 +69,12 @@ func (m *fileMarkers) removedAfterWrite(ctx context.Context, node, volid string,
 			continue
 		}
 		log, _ := m.cluster.API.TaskLog(ctx, removal.UPID, 0)
-		if slices.ContainsFunc(markers, log.Mentions) {
-			return true
-		}
-		if match := markerInLog.FindStringSubmatch(strings.Join(log, "\n")); match != nil && match[2] == stemOf(volid) {
-			return false
+		match := markerInLog.FindStringSubmatch(strings.Join(log, "\n"))
+		if slices.ContainsFunc(markers, log.Mentions) || (match != nil && match[2] == stemOf(volid)) {
+			return log
 		}
 	}
-	return false
+	return nil
 }
 
 // recentlyFinished returns the stems of the listed files, other than except, that a run for this URN has finished

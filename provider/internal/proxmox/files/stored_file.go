@@ -52,6 +52,7 @@ func (st *Store) openFile(ctx context.Context, f *StoredFile) (*cluster.Inventor
 	f.Cluster = identity
 	f.Claimant = cmp.Or(f.Claimant, newClaimant())
 	f.Copies = f.copiesByCurrentPlace(inv)
+	st.newFileMarkers(inv, f).forgetTakenOver(ctx)
 	return inv, nil
 }
 

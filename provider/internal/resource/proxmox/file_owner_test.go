@@ -243,6 +243,36 @@ func TestAFileThatANamesakeHasTakenOverIsNotTakenBack(t *testing.T) {
 	}
 }
 
+func TestAWrittenFileThatANamesakeHasTakenOverIsNeitherKeptNorDeleted(t *testing.T) {
+	for _, kind := range []string{"image", "seed"} {
+		for _, upFirst := range []bool{true, false} {
+			t.Run(fmt.Sprint(kind, " ", upFirst), func(t *testing.T) {
+				simulate(t, sim.Options{}, func(w *world) {
+					p, other := program{"file": fileResources()[kind]}, w.namesake()
+					// State gets the file's size, and the marker stays.
+					w.cluster.Intercept(func(r sim.Request) sim.Fault {
+						if r.Method == http.MethodDelete {
+							time.AfterFunc(time.Second, w.Interrupt)
+						}
+						return sim.Fault{Hang: r.Method == http.MethodDelete}
+					})
+					require.Error(t, w.Up(p).Err())
+					w.cluster.Intercept(nil)
+					require.Len(t, w.files(), 2)
+
+					other.MustUp(p)
+					if upFirst {
+						w.MustUp(p)
+						assert.NotEqual(t, other.Output("file", "volume"), w.volume("file"))
+					}
+					require.NoError(t, w.Destroy().Err())
+					assert.Equal(t, []string{other.Output("file", "volume").(string)}, w.files())
+				})
+			})
+		}
+	}
+}
+
 func TestAKilledDownloadOfAnotherSourceIsNamed(t *testing.T) {
 	simulate(t, sim.Options{}, func(w *world) {
 		image := fileResources()["image"]
