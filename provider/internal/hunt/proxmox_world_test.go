@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -226,8 +227,12 @@ func (c *cluster) compareVM(u *user, name, op string, differ func(string, ...any
 	if node, ok := inputs["node"]; ok && node != vm.Node {
 		differ("is on %s, not on %s", vm.Node, node)
 	}
-	if memory, ok := inputs["memory"]; ok && memory != vm.Config["memory"]+"M" && !mayWait {
-		differ("has %s MiB of memory, not %s", vm.Config["memory"], memory)
+	has := vm.Config["memory"]
+	if vm.Status == "stopped" {
+		has = cmp.Or(vm.Pending["memory"], has) // The death of its node leaves a change pending, and it starts with that.
+	}
+	if memory, ok := inputs["memory"]; ok && memory != has+"M" && !mayWait {
+		differ("has %s MiB of memory, not %s", has, memory)
 	}
 	mustRun := isNew || c.running[uuidOf(vm)] || inputs["powerState"] == "running"
 	if mustRun && inputs["powerState"] != "stopped" && vm.Status != "running" {
