@@ -111,7 +111,7 @@ func (s *unfinishedSearch) candidatesToResume(ctx context.Context) ([]*cluster.G
 	if err != nil {
 		return nil, err
 	}
-	newest, err := s.manager.newest.Once(ctx, "", func(ctx context.Context) ([]*cluster.Guest, error) { return s.manager.readNewest(ctx, guests) })
+	newest, err := s.manager.newestOf(ctx, guests)
 	if err != nil {
 		return nil, err
 	}
@@ -179,14 +179,15 @@ func (j *Job) warnOfLaterCreates(ctx context.Context) {
 	var newest []*cluster.Guest
 	if err == nil {
 		j.manager.tellOfThoseBeingMade(ctx, guests)
-		newest, err = j.manager.readNewest(ctx, guests)
+		newest, err = j.manager.newestOf(ctx, guests)
 	}
 	if err != nil {
 		lifecycle.Warnf(ctx, "cannot ask whether a killed run of this resource has left an unfinished %s (%v). %s lists those",
 			j.manager.noun(), err, j.guests.Kind.ListFunction)
 	}
 	for _, guest := range newest {
-		if guest.Marker == cluster.MarkerFor(j.Spec.Leaving.Owner, guest.VMID) {
+		// A replacement may have taken it over since it was read.
+		if guest.Marker == cluster.MarkerFor(j.Spec.Leaving.Owner, guest.VMID) && !j.cluster.Program.InState.Has(guest.VMID) {
 			lifecycle.Warnf(ctx, "%s on %s was left unfinished by a killed run of this resource, and is not in state. "+
 				"It is left alone: delete it by hand", guest, guest.Node)
 		}
@@ -272,6 +273,11 @@ func (j *Job) FindUnfinished(ctx context.Context, preview bool, declared Compare
 		return unfinished, nil
 	}
 	return unfinished, problems.Err()
+}
+
+// newestOf reads the guests that have been up for the shortest time, once in a run.
+func (m *Manager) newestOf(ctx context.Context, guests []cluster.ListedGuest) ([]*cluster.Guest, error) {
+	return m.newest.Once(ctx, "", func(ctx context.Context) ([]*cluster.Guest, error) { return m.readNewest(ctx, guests) })
 }
 
 func (m *Manager) readNewest(ctx context.Context, guests []cluster.ListedGuest) ([]*cluster.Guest, error) {
